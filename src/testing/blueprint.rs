@@ -4,18 +4,19 @@ use std::fmt;
 
 use serde_json::Value;
 
-use super::design::{
-    Element, Facet, Group, INPUTS, Input, Nested, Policy, Shape, Sheet, Term, Traits,
-};
+use super::design::{Chain, Element, Facet, Group, INPUTS, Input, MemberType, Nested, Policy};
+use super::design::{Shape, Sheet, Term, Traits};
 use super::judge::check_converged;
 use super::{Cloud, Design, Finding};
 use crate::{DeletionPolicy, Error, StackId, StackSpec, View};
 
-/// A few resources that refer to each other, for a [`Cloud`]. Any of them may lie in a nested stack or in
-/// a group of one. It comes from a [strategy](super::strategy::blueprint), and prints in a line.
+/// A few resources that refer to each other, for a [`Cloud`]. Each may lie in a nested stack,
+/// in a group of one, or in a chain of copies of it. A blueprint comes from a
+/// [strategy](super::strategy::blueprint), and prints in a line.
 ///
 /// Its resources have the type `Thing` or `Other`. Those in a tree have the names that they would have
-/// in a flat template, and so do their owners.
+/// in a flat template, and so do their owners. A chain is named `chain`, and lies in a nested
+/// stack. Its members are objects, such as `A/chain/0`, or nested stacks, as in `A/chain/0/A`.
 #[derive(Clone, Default, PartialEq, Eq)]
 #[must_use]
 pub struct Blueprint {
@@ -36,6 +37,16 @@ pub(super) struct Part {
     pub(super) is_retained: bool,
     pub(super) is_other_type: bool,
     pub(super) has_secret: bool,
+    /// The chain that stands in for the resource while the resource is nested.
+    pub(super) chain: Option<PartChain>,
+}
+
+/// A chain of copies of one resource.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct PartChain {
+    /// `A` is the resource's own type, and `B` the other one. There is at least one member.
+    pub(super) members: Vec<MemberType>,
+    pub(super) is_concurrent: bool,
 }
 
 /// A number, or something of the resource with a name.
@@ -63,6 +74,25 @@ pub enum Edit {
     Remove(u8),
     /// Moves it into or out of a nested stack.
     Move(u8),
+    /// Changes a chain, which is picked from among the chains. In a blueprint that has none, this
+    /// turns the picked resource into a chain of two.
+    Chain(u8, ChainEdit),
+}
+
+/// A change to a chain in a [`Blueprint`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ChainEdit {
+    /// Adds a member at the end, unless the chain has four.
+    Add,
+    /// Removes the first member, unless it is the only one.
+    Remove,
+    /// Moves the first member to the end.
+    Reorder,
+    /// Gives the middle member the other type.
+    Retype,
+    /// Makes the chain concurrent, or makes a concurrent chain sequential.
+    ToggleConcurrent,
 }
 
 pub(super) const NAMES: u8 = 5;
@@ -85,9 +115,10 @@ impl Blueprint {
 
     /// The same templates as a design, to [tell](Cloud::tell) a cloud of.
     pub fn design(&self) -> Design {
-        let element = |part: &Part| match self.nesting >> (2 * part.name) & 3 {
-            0 => part.element(),
-            1 => owner_of(part.element(), holder_of(part)),
+        let element = |part: &Part| match (part.depth(self.nesting), &part.chain) {
+            (0, _) => part.element(),
+            (depth, Some(chain)) => owner_of(part.element(), chain_of(part, chain, depth)),
+            (1, None) => owner_of(part.element(), holder_of(part)),
             _ => owner_of(part.element(), group_of(part)),
         };
         Design::new(Sheet {
@@ -109,8 +140,15 @@ impl Blueprint {
 
     /// The same with one change, unless it has no resources.
     pub fn edited(mut self, edit: Edit) -> Self {
-        use Edit::{Move, Remove, Rename, Replace, Retain, Update};
-        let (Update(n) | Replace(n) | Retain(n) | Rename(n) | Remove(n) | Move(n)) = edit;
+        use Edit::{Chain, Move, Remove, Rename, Replace, Retain, Update};
+        let (Update(n) | Replace(n) | Retain(n) | Rename(n) | Remove(n) | Move(n) | Chain(n, _)) =
+            edit;
+        if let Chain(_, change) = edit
+            && let Some(chain) = super::pick(self.chains_mut(), n)
+        {
+            chain.edit(change);
+            return self;
+        }
         let Some(part) = super::pick(&mut self.parts, n) else {
             return self;
         };
@@ -123,6 +161,13 @@ impl Blueprint {
             Retain(_) => part.is_retained ^= true,
             Move(_) if self.nesting >> (2 * name) & 3 == 0 => self.nesting |= 1 << (2 * name),
             Move(_) => self.nesting &= !(3 << (2 * name)),
+            Chain(..) => {
+                part.chain = Some(PartChain {
+                    members: MemberType::ALL.into(),
+                    is_concurrent: false,
+                });
+                self.nesting |= 1 << (2 * name);
+            }
             Rename(_) => {
                 part.name = (name + NAMES) % (2 * NAMES);
                 let new = Some(part.name);
@@ -147,6 +192,29 @@ impl Blueprint {
     pub fn check(&self, view: &View, stack: &StackId, cloud: &Cloud) -> Result<(), Finding> {
         check_converged(&self.design(), view, stack, cloud.objects())
     }
+
+    fn chains_mut(&mut self) -> impl Iterator<Item = &mut PartChain> {
+        let nested = (self.parts.iter_mut()).filter(|part| part.depth(self.nesting) > 0);
+        nested.filter_map(|part| part.chain.as_mut())
+    }
+}
+
+impl PartChain {
+    fn edit(&mut self, edit: ChainEdit) {
+        let (count, members) = (self.members.len(), &mut self.members);
+        match edit {
+            ChainEdit::Add if count < 4 => members.push(MemberType::A),
+            ChainEdit::Remove if count > 1 => _ = members.remove(0),
+            ChainEdit::Add | ChainEdit::Remove => {}
+            ChainEdit::Reorder => members.rotate_left(1),
+            ChainEdit::Retype => {
+                if let Some(member) = members.get_mut(count / 2) {
+                    *member = member.other();
+                }
+            }
+            ChainEdit::ToggleConcurrent => self.is_concurrent ^= true,
+        }
+    }
 }
 
 impl Part {
@@ -162,6 +230,10 @@ impl Part {
             };
             *source = moved.unwrap_or(Source::Number(0));
         }
+    }
+
+    fn depth(&self, nesting: u32) -> u32 {
+        nesting >> (2 * self.name) & 3
     }
 
     fn element(&self) -> Element {
@@ -226,6 +298,37 @@ fn group_of(part: &Part) -> Shape {
     })
 }
 
+/// A nested template with a chain of copies of one resource, whose last member gives the outputs.
+/// At depth 1 the members are objects, and the chain has their policy. Deeper, they are holders.
+fn chain_of(part: &Part, chain: &PartChain, depth: u32) -> Shape {
+    let types = [false, true].map(|is_swapped| {
+        // With a key, every member would be the same object.
+        let copy = Part {
+            key: None,
+            is_other_type: part.is_other_type != is_swapped,
+            ..part.clone()
+        };
+        match depth {
+            1 => copy.element().shape,
+            _ => holder_of(&copy),
+        }
+    });
+    let shape = Shape::Chain(Chain {
+        types: Box::new(types),
+        members: chain.members.iter().copied().map(Some).collect(),
+        is_concurrent: chain.is_concurrent,
+    });
+    let mut element = Element::new("chain", shape);
+    element.has_secret = part.has_secret;
+    if depth == 1 {
+        element.policy = part.element().policy;
+    }
+    let last = chain.members.len().saturating_sub(1).to_string();
+    template_of(element, |facet| {
+        Term::Inside("chain".into(), last.as_str().into(), facet)
+    })
+}
+
 /// A template that passes its inputs to one element, and gives that element's facets.
 fn template_of(element: Element, output: impl Fn(Facet) -> Term) -> Shape {
     let element = Element {
@@ -260,18 +363,25 @@ impl fmt::Debug for Blueprint {
                     Source::Out(name) => Some(format!("{key}={}.out", text(name))),
                     Source::Relay(name) => Some(format!("{key}={}.relay", text(name))),
                 });
+            let depth = part.depth(self.nesting);
+            let chain = part.chain.as_ref().filter(|_| depth > 0);
+            let letters = |chain: &PartChain| {
+                String::from_iter(chain.members.iter().map(|member| member.letter()))
+            };
             let named = [
+                chain.map(|chain| format!("chain={}", letters(chain))),
                 part.after.map(|name| format!("after={}", text(name))),
                 part.key.map(|key| format!("key={key}")),
             ];
-            let depth = self.nesting >> (2 * part.name) & 3;
             let flags = [
                 (part.is_unique, "unique"),
                 (part.is_retained, "retained"),
                 (part.is_other_type, "other-type"),
                 (part.has_secret, "secret"),
-                (depth == 1, "nested"),
-                (depth > 1, "in-group"),
+                (chain.is_some_and(|chain| chain.is_concurrent), "concurrent"),
+                (depth == 1 && chain.is_none(), "nested"),
+                (depth > 1 && chain.is_none(), "in-group"),
+                (depth > 1 && chain.is_some(), "of-templates"),
             ];
             let flags = flags.map(|(is_so, word)| is_so.then(|| word.into()));
             match Vec::from_iter(sources.chain(named).chain(flags).flatten()).join(" ") {

@@ -47,6 +47,7 @@ pub struct Object {
     pub properties: Map<String, Value>,
     /// The objects whose ids it has been given, and may be using.
     pub uses: BTreeSet<String>,
+    pub(super) resource_type: SmolStr,
 }
 
 impl Cloud {
@@ -226,6 +227,7 @@ impl Cloud {
             record: Some(*action.resource()),
             properties: action.properties().clone(),
             uses: self.used_by(action),
+            resource_type: action.resource_type().into(),
         };
         self.objects.insert(id.into(), object);
         id

@@ -35,6 +35,8 @@ worded_enum! {
         Needless = "made needlessly",
         /// A rolling update takes more out of service than its policy allows.
         Disrupted = "service disrupted",
+        /// A member of a chain is created or updated before the members ahead of it are complete.
+        OutOfOrder = "out of order",
         /// A preview said one thing, and the request did another.
         Mispreviewed = "preview wrong",
     }

@@ -26,7 +26,7 @@ mod secret;
 pub mod strategy;
 
 #[cfg(feature = "stack")]
-pub use blueprint::{Blueprint, Edit};
+pub use blueprint::{Blueprint, ChainEdit, Edit};
 pub use clock::ManualClock;
 #[cfg(feature = "stack")]
 pub use cloud::{Cloud, Object};

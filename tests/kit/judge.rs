@@ -1,8 +1,10 @@
 //! The cloud's judge of stacks. Each test tells it of one request and gives the stack another, as a faulty engine would.
 
-use orchstate::testing::FindingKind::{Leak, LiveDeleted, Mispreviewed, Unconverged};
+use orchstate::testing::FindingKind::{
+    Leak, LiveDeleted, Mispreviewed, Needless, OutOfOrder, Unconverged,
+};
 use orchstate::testing::{
-    Blueprint, Cloud, Design, Edit, Finding, ManualClock, Request, Service, strategy,
+    Blueprint, ChainEdit, Cloud, Design, Edit, Finding, ManualClock, Request, Service, strategy,
 };
 use orchstate::{Phase, StackId, State};
 use proptest::prelude::*;
@@ -37,7 +39,7 @@ impl Host {
     }
 
     /// Gives the stack one blueprint, and tells the cloud of another.
-    fn update(&mut self, given: &Blueprint, told: &Blueprint) -> Result<(), Finding> {
+    fn submit(&mut self, given: &Blueprint, told: &Blueprint) -> Result<(), Finding> {
         self.state
             .transact(|tx| tx.update_stack(&self.stack, given.spec()?))
             .unwrap();
@@ -45,7 +47,11 @@ impl Host {
             &self.state.snapshot(),
             &self.stack,
             Request::Submit(told.design()),
-        )?;
+        )
+    }
+
+    fn update(&mut self, given: &Blueprint, told: &Blueprint) -> Result<(), Finding> {
+        self.submit(given, told)?;
         self.work()
     }
 
@@ -59,6 +65,13 @@ impl Host {
             self.cloud.check(&self.state.snapshot())?;
         }
         Ok(())
+    }
+
+    /// Claims every action that is ready, and has the cloud judge them all before it does any.
+    fn judge_ready_actions(&mut self) -> Result<(), Finding> {
+        let actions = self.state.transact(|tx| tx.claim_actions(9)).unwrap();
+        let view = self.state.snapshot();
+        (actions.iter()).try_for_each(|action| self.cloud.judge(&view, action))
     }
 
     fn delete(&mut self) -> Result<(), Finding> {
@@ -114,6 +127,50 @@ fn an_update_that_is_left_out_is_found() {
         found(host.update(&one(), &one().edited(Edit::Update(0)))),
         Unconverged
     );
+}
+
+/// A chain of two objects, after some edits.
+fn chain(edits: &[ChainEdit]) -> Blueprint {
+    let two = one().nested(0).edited(Edit::Chain(0, ChainEdit::Add));
+    (edits.iter()).fold(two, |chain, edit| chain.edited(Edit::Chain(0, *edit)))
+}
+
+#[test]
+fn only_the_members_of_a_concurrent_chain_may_be_made_or_updated_together() {
+    let (sequential, concurrent) = (chain(&[]), chain(&[ChainEdit::ToggleConcurrent]));
+    for before in [Blueprint::default(), concurrent.clone()] {
+        for (told, expected) in [(&sequential, Some(OutOfOrder)), (&concurrent, None)] {
+            let [given, told] =
+                [&concurrent, told].map(|chain| chain.clone().edited(Edit::Update(0)));
+            let mut host = Host::created(&before.design());
+            host.submit(&given, &told).unwrap();
+            let finding = host.judge_ready_actions().err();
+            assert_eq!(finding.map(|finding| finding.kind), expected);
+        }
+    }
+}
+
+#[test]
+fn a_chain_that_is_not_deleted_in_reverse_is_found() {
+    let mut host = Host::created(&Design::default());
+    let concurrent = chain(&[ChainEdit::ToggleConcurrent]);
+    host.update(&concurrent, &chain(&[])).unwrap();
+    let empty = Blueprint::default();
+    host.submit(&empty, &empty).unwrap();
+    assert_eq!(found(host.judge_ready_actions()), LiveDeleted);
+}
+
+#[test]
+fn a_chain_with_other_members_is_found() {
+    use ChainEdit::{Add, Remove, Reorder, Retype};
+    for edit in [Add, Remove, Reorder, Retype] {
+        let verdict = |given: &[ChainEdit], told: &[ChainEdit]| {
+            Host::created(&chain(&[]).design()).update(&chain(given), &chain(told))
+        };
+        assert_eq!(verdict(&[edit], &[edit]), Ok(()));
+        assert_eq!(found(verdict(&[edit], &[])), Needless, "{edit:?}");
+        assert_eq!(found(verdict(&[], &[edit])), Unconverged, "{edit:?}");
+    }
 }
 
 #[test]

@@ -2,7 +2,8 @@
 
 use std::fmt;
 
-use super::{Design, Element, Group, INPUTS, Policy, Removal, Shape, Sheet, Switch, Term, Traits};
+use super::{Design, Element, Group, INPUTS, MemberType, Policy, Removal, Shape, Sheet};
+use super::{Switch, Term, Traits};
 use crate::DeletionPolicy;
 
 impl fmt::Debug for Design {
@@ -49,6 +50,15 @@ impl fmt::Display for Element {
                     notes.extend(object_notes(traits));
                 }
             }
+            Shape::Chain(chain) => {
+                let members = chain.members.iter();
+                let letters = members.map(|member| member.map_or("-", MemberType::letter));
+                write!(f, "=chain[{}]", Vec::from_iter(letters).join(" "))?;
+                notes.push(flag(chain.is_concurrent, "concurrent"));
+                if let Shape::Object(traits) = chain.shape(MemberType::A) {
+                    notes.extend(object_notes(*traits));
+                }
+            }
         }
         let notes = Vec::from_iter(notes.into_iter().flatten()).join(" ");
         if !notes.is_empty() {
@@ -58,6 +68,11 @@ impl fmt::Display for Element {
             return Ok(());
         };
         write!(f, "{{{}}}", nested.sheet)?;
+        if let Shape::Chain(chain) = &self.shape
+            && let Some(second) = chain.shape(MemberType::B).nested()
+        {
+            write!(f, "{{{}}}", second.sheet)?;
+        }
         (nested.adviser.iter()).try_for_each(|adviser| write!(f, "<{adviser}>"))
     }
 }

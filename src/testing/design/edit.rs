@@ -4,7 +4,8 @@ use smol_str::{SmolStr, ToSmolStr};
 
 use super::dice::Dice;
 use super::random::NAMES;
-use super::{Design, Element, Group, Policy, Removal, Shape, Sheet, Switch, Term, path_in};
+use super::{Chain, Design, Element, Group, MemberType, Policy, Removal, Shape, Sheet};
+use super::{Switch, Term, path_in};
 use crate::testing::Cloud;
 use crate::{DeletionPolicy, ResourceFilter, StackId, View};
 
@@ -75,6 +76,18 @@ impl Editor<'_> {
             }
             path = path_in(&path, "0");
         }
+        if let Shape::Chain(chain) = &mut element.shape {
+            if self.dice.percent(55) {
+                self.edit_chain(chain);
+                return self.sometimes_protect_contents(element);
+            }
+            path = path_in(&path, "0");
+            if let Some(second) = chain.shape_mut(MemberType::B).nested_mut()
+                && self.dice.percent(25)
+            {
+                return self.edit_sheet(&mut second.sheet, &path, depth + 1);
+            }
+        }
         if let Some(nested) = element.shape.nested_mut()
             && self.dice.percent(35)
         {
@@ -142,6 +155,32 @@ impl Editor<'_> {
             85..92 => group.resets ^= true,
             _ => group.rolling = self.dice.percent(80).then(|| self.dice.rolling()),
         }
+    }
+
+    fn edit_chain(&mut self, chain: &mut Chain) {
+        let members = &mut chain.members;
+        let Some(at) = self.dice.pick(0..members.len()) else {
+            return members.push(self.dice.chain_member());
+        };
+        match self.dice.below(100) {
+            0..12 => members.push(self.dice.chain_member()),
+            12..25 => members.insert(at, self.dice.chain_member()),
+            25..50 => drop(members.remove(at)),
+            50..58 => members.reverse(),
+            58..65 => members.rotate_left(1),
+            65..82 => {
+                let other = self.dice.chain_member();
+                if let Some(member) = members.get_mut(at) {
+                    *member = if *member == other {
+                        other.map(MemberType::other)
+                    } else {
+                        other
+                    };
+                }
+            }
+            _ => chain.is_concurrent ^= true,
+        }
+        members.truncate(4);
     }
 
     fn removal(&mut self, earlier: &[Element], group: &str) -> Option<Removal> {
@@ -261,8 +300,30 @@ impl Shape {
                 ];
                 shapes.extend(members.chain(changed(group, changes)).map(Self::Group));
             }
+            Self::Chain(chain) => shapes.extend(chain.simpler().into_iter().map(Self::Chain)),
         }
         shapes
+    }
+}
+
+impl Chain {
+    fn simpler(&self) -> Vec<Self> {
+        let mut chains = Vec::new();
+        for member in MemberType::ALL {
+            chains.extend(self.shape(member).simpler().into_iter().map(|shape| {
+                let mut chain = self.clone();
+                *chain.shape_mut(member) = shape;
+                chain
+            }));
+        }
+        let changes: [fn(&mut Self); 4] = [
+            |chain| _ = chain.members.pop(),
+            |chain| chain.members = chain.members.iter().skip(1).copied().collect(),
+            |chain| chain.members.fill(Some(MemberType::A)),
+            |chain| chain.is_concurrent = false,
+        ];
+        chains.extend(changed(self, changes));
+        chains
     }
 }
 

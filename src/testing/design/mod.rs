@@ -11,13 +11,13 @@ use std::sync::Arc;
 
 use smol_str::{SmolStr, format_smolstr};
 
-pub(super) use render::{ADVICE, FINGERPRINT, GROUP, INPUTS, NONE, VALUE};
+pub(super) use render::{ADVICE, CHAIN, FINGERPRINT, GROUP, INPUTS, NONE, VALUE, file_name};
 
 use crate::DeletionPolicy;
 
-/// A tree of templates for a [`Cloud`](super::Cloud), with nested stacks, groups, values, removal lists,
-/// deletion policies and rolling updates. It is plain data, so the cloud can judge a stack by it without
-/// asking the engine. The default is the empty template.
+/// A tree of templates for a [`Cloud`](super::Cloud), with nested stacks, groups, chains, values,
+/// removal lists, deletion policies and rolling updates. A design is plain data, so the cloud can
+/// judge a stack by it without asking the engine. The default is the empty template.
 ///
 /// Every resource takes the inputs `v`, `fixed` and `link`, and gives an id and the attributes `out` and
 /// `relay`. A design prints in a line:
@@ -29,6 +29,8 @@ use crate::DeletionPolicy;
 /// | `C(link=A){D(link=$link) -> id=D out=D.out}` | A nested template with its outputs. `$link` is its owner's input. |
 /// | `C{D(policy=$policy)}<A>` | The policy is the attribute `advice` of `A`. |
 /// | `G=3x(remove=[1])`, `G=3x{D}` | A group of three objects, or of three templates |
+/// | `H=chain[a b -](concurrent)` | A chain of a `Thing`, an `Other` and an `OS::Heat::None`. `other-type` swaps `a` and `b`. |
+/// | `H=chain[b a]{D}{E}` | A chain of templates, in which `a` is `{D}` and `b` is `{E}` |
 /// | `off`, `none` | Its condition is false, or its type is mapped to `OS::Heat::None`. |
 #[derive(Clone, Default, PartialEq, Eq)]
 #[must_use]
@@ -66,6 +68,7 @@ pub(super) enum Shape {
     Value,
     Nested(Nested),
     Group(Group),
+    Chain(Chain),
 }
 
 /// The constant properties of an object.
@@ -95,6 +98,24 @@ pub(super) struct Group {
     /// Whether `removal_policies_mode` is `update`.
     pub(super) resets: bool,
     pub(super) rolling: Option<Rolling>,
+}
+
+/// An `OS::Heat::ResourceChain`. Every member gets the chain's inputs.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Chain {
+    /// The two types that a member can have. All members get the same properties, so these are
+    /// either two objects that differ only in type, or two templates with the same adviser.
+    pub(super) types: Box<[Shape; 2]>,
+    /// The type of each member. `None` stands for `OS::Heat::None`.
+    pub(super) members: Vec<Option<MemberType>>,
+    pub(super) is_concurrent: bool,
+}
+
+/// Selects one of a chain's two types.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum MemberType {
+    A,
+    B,
 }
 
 /// An entry of a removal list.
@@ -226,11 +247,12 @@ impl Element {
 }
 
 impl Shape {
-    /// Its template, or that of its members.
+    /// The template of a nested stack or of a group's members, or a chain's first template.
     pub(super) fn nested(&self) -> Option<&Nested> {
         match self {
             Self::Nested(nested) => Some(nested),
             Self::Group(group) => group.member.nested(),
+            Self::Chain(chain) => chain.shape(MemberType::A).nested(),
             Self::Object(_) | Self::Value => None,
         }
     }
@@ -239,14 +261,45 @@ impl Shape {
         match self {
             Self::Nested(nested) => Some(nested),
             Self::Group(group) => group.member.nested_mut(),
+            Self::Chain(chain) => chain.shape_mut(MemberType::A).nested_mut(),
             Self::Object(_) | Self::Value => None,
         }
+    }
+}
+
+impl Chain {
+    pub(super) fn shape(&self, member: MemberType) -> &Shape {
+        let [a, b] = &*self.types;
+        if member == MemberType::A { a } else { b }
+    }
+
+    fn shape_mut(&mut self, member: MemberType) -> &mut Shape {
+        let [a, b] = &mut *self.types;
+        if member == MemberType::A { a } else { b }
+    }
+}
+
+impl MemberType {
+    pub(super) const ALL: [Self; 2] = [Self::A, Self::B];
+
+    /// The letter that stands for the type in a printed design and in the name of its file.
+    pub(super) fn letter(self) -> &'static str {
+        if self == Self::A { "a" } else { "b" }
+    }
+
+    pub(super) fn other(self) -> Self {
+        if self == Self::A { Self::B } else { Self::A }
     }
 }
 
 impl Traits {
     pub(super) fn resource_type(self) -> &'static str {
         if self.is_other_type { "Other" } else { "Thing" }
+    }
+
+    pub(super) fn with_other_type(mut self) -> Self {
+        self.is_other_type ^= true;
+        self
     }
 }
 

@@ -3,8 +3,8 @@
 use smol_str::{SmolStr, ToSmolStr};
 
 use super::dice::Dice;
-use super::{Design, Element, Facet, Group, Input, Nested, Policy, Removal, Rolling};
-use super::{Shape, Sheet, Switch, Term, Traits};
+use super::{Chain, Design, Element, Facet, Group, Input, MemberType, Nested, Policy};
+use super::{Removal, Rolling, Shape, Sheet, Switch, Term, Traits};
 use crate::DeletionPolicy;
 
 /// There are few names, so that two designs often share one.
@@ -67,8 +67,8 @@ impl Dice {
 
     pub(super) fn shape(&mut self, earlier: &[Element], depth: u8) -> Shape {
         let owners = match depth {
-            0 => 50,
-            1 => 20,
+            0 => 55,
+            1 => 22,
             _ => 0,
         };
         if !self.percent(owners) {
@@ -77,13 +77,16 @@ impl Dice {
                 false => Shape::Object(self.traits()),
             };
         }
-        if self.percent(45) {
+        if self.percent(38) {
             return self.nested(earlier, 3, depth);
         }
         let member = match self.percent(45) {
             true => self.nested(earlier, 2, depth),
             false => Shape::Object(self.traits()),
         };
+        if self.percent(30) {
+            return self.chain(member, earlier, depth);
+        }
         let removal = self.percent(8).then(|| self.below(3).to_smolstr());
         Shape::Group(Group {
             count: if depth == 0 { 2 } else { 1 } + self.below(2),
@@ -92,6 +95,23 @@ impl Dice {
             resets: self.percent(30),
             rolling: self.percent(35).then(|| self.rolling()),
         })
+    }
+
+    fn chain(&mut self, first: Shape, earlier: &[Element], depth: u8) -> Shape {
+        let second = match first {
+            Shape::Nested(_) => self.nested(earlier, 2, depth),
+            _ => first.clone(),
+        };
+        let count = if depth == 0 { 2 } else { 1 } + self.below(2);
+        Shape::Chain(Chain {
+            types: Box::new([first, second]),
+            members: (0..count).map(|_| self.chain_member()).collect(),
+            is_concurrent: self.percent(25),
+        })
+    }
+
+    pub(super) fn chain_member(&mut self) -> Option<MemberType> {
+        self.pick(MemberType::ALL).filter(|_| self.percent(88))
     }
 
     fn nested(&mut self, earlier: &[Element], most: u8, depth: u8) -> Shape {
@@ -166,7 +186,9 @@ impl Dice {
 #[derive(Clone, Copy, Default)]
 struct Surroundings {
     is_nested: bool,
-    is_in_group: bool,
+    /// Whether the template may be used more than once, by a group or a chain.
+    is_repeated: bool,
+    is_in_chain: bool,
     is_advised: bool,
 }
 
@@ -237,6 +259,10 @@ impl Element {
         if self.policy == Policy::Advised && !around.is_advised {
             self.policy = Policy::Written(DeletionPolicy::Delete);
         }
+        // The registry maps a type by its path, and a chain's two templates have the same paths.
+        if self.switch == Switch::MappedToNone && around.is_in_chain {
+            self.switch = Switch::Off;
+        }
         if self.shape == Shape::Value {
             let [_, fixed, link] = &mut self.inputs;
             (*fixed, *link, self.has_secret) = Default::default();
@@ -249,7 +275,7 @@ impl Shape {
     fn mend(&mut self, earlier: &Sheet, mut around: Surroundings, keys: &mut Vec<u8>) {
         match self {
             Self::Object(traits) => {
-                (traits.key).take_if(|key| around.is_in_group || keys.contains(key));
+                (traits.key).take_if(|key| around.is_repeated || keys.contains(key));
                 keys.extend(traits.key);
             }
             Self::Value => {}
@@ -265,8 +291,23 @@ impl Shape {
                         earlier.unshared(name).is_some() && earlier.text_of(removal).is_some()
                     }
                 });
-                around.is_in_group = true;
+                around.is_repeated = true;
                 group.member.mend(earlier, around, keys);
+            }
+            Self::Chain(chain) => {
+                (around.is_repeated, around.is_in_chain) = (true, true);
+                let [first, second] = &mut *chain.types;
+                first.mend(earlier, around, keys);
+                match (&*first, &mut *second) {
+                    (Self::Nested(first), Self::Nested(second)) => {
+                        second.adviser.clone_from(&first.adviser);
+                    }
+                    (Self::Object(traits), second) => {
+                        *second = Self::Object(traits.with_other_type());
+                    }
+                    (first, second) => second.clone_from(first),
+                }
+                second.mend(earlier, around, keys);
             }
         }
     }

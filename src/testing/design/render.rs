@@ -2,11 +2,13 @@
 
 use serde_json::{Map, Value, json};
 
-use super::{Design, Element, Facet, Group, Policy, Removal, Shape, Sheet, Switch, Term, path_in};
+use super::{Design, Element, Facet, Group, MemberType, Policy, Removal, Shape, Sheet};
+use super::{Switch, Term, path_in};
 use crate::testing::SECRET;
 use crate::{DeletionPolicy, Environment, Error, StackSpec, Template};
 
 pub(in crate::testing) const GROUP: &str = "OS::Heat::ResourceGroup";
+pub(in crate::testing) const CHAIN: &str = "OS::Heat::ResourceChain";
 pub(in crate::testing) const VALUE: &str = "OS::Heat::Value";
 pub(in crate::testing) const NONE: &str = "OS::Heat::None";
 /// The properties that an object's inputs become.
@@ -74,7 +76,7 @@ impl Sheet {
         match (shape, facet.attribute()) {
             (Some(Shape::Value), _) => json!({"get_attr": [name, "value", "v"]}),
             (_, Some(attribute)) => json!({"get_attr": [name, attribute]}),
-            (Some(Shape::Group(_)), None) => json!({"get_attr": [name, "refs"]}),
+            (Some(Shape::Group(_) | Shape::Chain(_)), None) => json!({"get_attr": [name, "refs"]}),
             (_, None) => json!({"get_resource": name}),
         }
     }
@@ -88,7 +90,7 @@ struct Rendering {
 }
 
 impl Rendering {
-    /// In `owner`, a star stands for the name of any member of a group.
+    /// Renders one template. `owner` is a path in the form that [`file_name`] takes.
     fn template(
         &mut self,
         sheet: &Sheet,
@@ -179,6 +181,24 @@ impl Rendering {
                 let member = Value::from_iter(member);
                 (GROUP.into(), group_properties(sheet, group, member))
             }
+            Shape::Chain(chain) => {
+                let mut typed = |member: MemberType| {
+                    let path = path_in(path, member.letter());
+                    self.typed(sheet, element, chain.shape(member), &path)
+                };
+                let ((a, shared), (b, _)) = (typed(MemberType::A)?, typed(MemberType::B)?);
+                let types = chain.members.iter().map(|member| match member {
+                    Some(MemberType::A) => a.as_str(),
+                    Some(MemberType::B) => b.as_str(),
+                    None => NONE,
+                });
+                let properties = [
+                    ("resources", types.collect()),
+                    ("resource_properties", shared),
+                    ("concurrent", chain.is_concurrent.into()),
+                ];
+                (CHAIN.into(), Value::from_iter(properties))
+            }
         })
     }
 
@@ -194,10 +214,16 @@ impl Rendering {
         let outputs = (outputs.chain(id))
             .map(|(name, term)| (name.into(), Value::from_iter([("value", sheet.term(term))])));
         let template = self.template(sheet, owner, parameters, outputs.collect())?;
-        let name = format!("{}.yaml", owner.replace('/', "-").replace('*', "member"));
+        let name = file_name(owner);
         self.files.push((name.clone(), template));
         Ok(name)
     }
+}
+
+/// The name of the file that holds an owner's template. In `owner`, a star stands for any member of
+/// a group, and a [letter](MemberType::letter) for the members of a chain that have that type.
+pub(in crate::testing) fn file_name(owner: &str) -> String {
+    format!("{}.yaml", owner.replace('/', "-").replace('*', "member"))
 }
 
 fn group_properties(sheet: &Sheet, group: &Group, member: Value) -> Value {

@@ -45,8 +45,10 @@ impl Judge {
         let ledger = &mut self.ledger;
         let verdict = match (action.kind(), earlier) {
             (ActionKind::Delete, _) => case.check_delete(action, ledger, objects),
-            (ActionKind::Create, None) => case.check_create(action, ledger, objects),
-            (ActionKind::Update, None) => case.check_batches(action, ledger),
+            (ActionKind::Create, None) => (case.check_chains(action, ledger, objects))
+                .and_then(|()| case.check_create(action, ledger, objects)),
+            (ActionKind::Update, None) => (case.check_chains(action, ledger, objects))
+                .and_then(|()| case.check_batches(action, ledger)),
             _ => Ok(()),
         };
         case.note_claim(action, spelled, ledger);
@@ -77,7 +79,6 @@ impl Judge {
         }
         if is_new {
             facts.made_at = Some(claim.path.clone());
-            facts.resource_type = action.resource_type().into();
             (facts.in_the_way, facts.is_lost) = (None, false);
         }
         if is_new || (answer == Answer::Done && claim.writes()) {
@@ -184,10 +185,10 @@ impl Case {
             return Ok(());
         };
         let would_do = |id: &&SmolStr| {
-            let facts = ledger.objects.get(*id);
-            let is_alike = |object: &crate::testing::Object| !object.needs_replacement(action);
-            facts.is_some_and(|facts| facts.resource_type == place.traits.resource_type())
-                && ledger.trusted(id, objects).is_some_and(is_alike)
+            ledger.trusted(id, objects).is_some_and(|object| {
+                object.resource_type == place.traits.resource_type()
+                    && !object.needs_replacement(action)
+            })
         };
         let healthy = self.listing.at(path).filter(|record| {
             let facts = ledger.records.get(&record.id);

@@ -3,7 +3,7 @@
 use smol_str::SmolStr;
 
 use crate::stack::{ActionStage, Blocker};
-use crate::testing::design::{GROUP, NONE, VALUE};
+use crate::testing::design::{CHAIN, GROUP, NONE, VALUE};
 use crate::{ListedResource, Operation, Phase, Progress, ResourceFilter, ResourceId};
 use crate::{StackId, View};
 
@@ -19,6 +19,7 @@ pub(super) struct Listed {
     pub(super) id: ResourceId,
     pub(super) path: SmolStr,
     pub(super) role: Role,
+    pub(super) resource_type: SmolStr,
     pub(super) state: Phase,
     /// The real physical id, if the record is a host's.
     pub(super) object: Option<SmolStr>,
@@ -35,6 +36,7 @@ pub(super) enum Role {
     Object,
     Template,
     Group,
+    Chain,
     /// An `OS::Heat::Value` or an `OS::Heat::None`.
     Nothing,
 }
@@ -111,6 +113,7 @@ impl Listed {
             id: *record.id(),
             path: record.path().into(),
             role,
+            resource_type: record.resolved_type().into(),
             state: record.state(),
             object,
             owner: owner.map(|owner| *owner.id()),
@@ -129,6 +132,7 @@ impl Role {
     fn of(record: &ListedResource) -> Self {
         match record.resolved_type() {
             GROUP => Self::Group,
+            CHAIN => Self::Chain,
             VALUE | NONE => Self::Nothing,
             file if file.ends_with(".yaml") || record.nested_stack().is_some() => Self::Template,
             _ => Self::Object,

@@ -5,6 +5,7 @@
 //! do. A finding needs the engine to be outside both.
 
 mod actions;
+mod chains;
 mod deletes;
 mod listing;
 mod policy;
@@ -62,7 +63,6 @@ struct Ledger {
 struct ObjectFacts {
     /// The path that it was last made for, once it has been made.
     made_at: Option<SmolStr>,
-    resource_type: SmolStr,
     /// The number of the request that made it.
     request: usize,
     /// Every record that has stood for it.

@@ -1,8 +1,9 @@
 //! Which deletion policy an accepted request gives to a record that already exists.
 
 use super::listing::{Listed, Listing, Role};
-use crate::testing::design::{ADVICE, Design, Policy, Shape, Sheet, Switch, path_in};
-use crate::{DeletionPolicy, View};
+use crate::testing::design::{ADVICE, Chain, Design, MemberType, Policy, Shape, Sheet, Switch};
+use crate::testing::design::{file_name, path_in};
+use crate::{DeletionPolicy, Phase, View};
 
 /// What protects one record's object or, for an owner, its contents.
 #[derive(Clone, Copy, Debug, Default)]
@@ -51,6 +52,8 @@ pub(super) fn cover(design: &Design, record: &Listed, view: &View, listing: &Lis
     let mut names = record.path.split('/');
     let (mut sheet, mut owner): (&Sheet, _) = (&design.root, path_in("", ""));
     let (mut advised, mut is_on) = (Cover::default(), true);
+    // The owner's path in the form that names its file.
+    let mut file = path_in("", "");
     while let Some(element) = names.next().and_then(|name| sheet.element(name)) {
         let mut path = path_in(&owner, &element.name);
         if path == record.path {
@@ -60,12 +63,25 @@ pub(super) fn cover(design: &Design, record: &Listed, view: &View, listing: &Lis
             };
         }
         is_on &= element.switch == Switch::On;
-        if let Shape::Group(_) = element.shape {
-            let member = names.next().filter(|name| name.parse::<u8>().is_ok());
-            let Some(member) = member else { break };
-            path = path_in(&path, member);
+        file = path_in(&file, &element.name);
+        let mut shape = &element.shape;
+        if let Shape::Group(_) | Shape::Chain(_) = shape {
+            let Some(index) = names.next().and_then(|name| name.parse::<usize>().ok()) else {
+                break;
+            };
+            path = path_in(&path, &index.to_string());
+            let mut label = "*";
+            if let Shape::Chain(chain) = shape {
+                let listed = chain.members.get(index).copied();
+                let former = || former_type(chain, &path, &file, listing);
+                let Some(member) = listed.unwrap_or_else(former) else {
+                    break;
+                };
+                (shape, label) = (chain.shape(member), member.letter());
+            }
+            file = path_in(&file, label);
         }
-        let Some(nested) = element.shape.nested() else {
+        let Some(nested) = shape.nested() else {
             break;
         };
         advised = nested.adviser.as_ref().map_or_else(Cover::default, |name| {
@@ -75,6 +91,17 @@ pub(super) fn cover(design: &Design, record: &Listed, view: &View, listing: &Lis
         (sheet, owner) = (&nested.sheet, path);
     }
     Cover::default()
+}
+
+/// The type of a member that is leaving a chain, if the request still has the file of that type.
+fn former_type(chain: &Chain, member: &str, file: &str, listing: &Listing) -> Option<MemberType> {
+    let owners = (listing.at(member)).filter(|record| record.role == Role::Template);
+    let started = owners.filter(|record| record.state != Phase::INIT_COMPLETE);
+    let former = &started.max_by_key(|record| record.id)?.resource_type;
+    MemberType::ALL.into_iter().find(|member| {
+        chain.shape(*member).nested().is_some()
+            && *former == file_name(&path_in(file, member.letter()))
+    })
 }
 
 /// A policy from an attribute is sure where the stored value and the coming one agree, or where nothing is stored

@@ -9,8 +9,8 @@ use super::listing::{Listed, Listing, Role};
 use super::removals::Rosters;
 use super::{Ids, Traversal};
 use crate::testing::Object;
-use crate::testing::design::{Design, Element, Facet, Group, INPUTS, Nested, Policy, Rolling};
-use crate::testing::design::{Removal, Shape, Sheet, Switch, Term, Traits, path_in};
+use crate::testing::design::{Chain, Design, Element, Facet, Group, INPUTS, Nested, Policy};
+use crate::testing::design::{Removal, Rolling, Shape, Sheet, Switch, Term, Traits, path_in};
 use crate::{DeletionPolicy, ResourceId};
 
 /// A design, as far as a stack has got with it.
@@ -21,6 +21,7 @@ pub(super) struct Wiring {
     /// The record and the policy of each owner that the design asks for.
     pub(super) owners: BTreeMap<ResourceId, DeletionPolicy>,
     pub(super) groups: Vec<Lineup>,
+    pub(super) chains: Vec<ChainProgress>,
     /// The first path that no object serves yet. Without one, the template may be reached.
     pub(super) gap: Option<SmolStr>,
 }
@@ -59,6 +60,15 @@ pub(super) struct Lineup {
     pub(super) reads_list: bool,
 }
 
+/// The members of one chain that the design asks for.
+#[derive(Clone, Debug)]
+pub(super) struct ChainProgress {
+    pub(super) path: SmolStr,
+    /// Each member's path, in order, with whether every object in the member is in place.
+    pub(super) members: Vec<(SmolStr, bool)>,
+    pub(super) is_concurrent: bool,
+}
+
 impl Wiring {
     pub(super) fn serves(&self, id: &str) -> bool {
         self.served().any(|(_, _, object)| object == id)
@@ -77,6 +87,10 @@ impl Wiring {
 impl Place {
     /// How an object differs from what the design says, if it does.
     pub(super) fn mismatch(&self, object: &Object) -> Option<String> {
+        let (found, expected) = (&object.resource_type, self.traits.resource_type());
+        if found != expected {
+            return Some(format!("the type is {found}, and should be {expected}"));
+        }
         INPUTS.iter().zip(&self.values).find_map(|(key, expected)| {
             let found = object.properties.get(*key).unwrap_or(&Value::Null);
             let expected = expected.as_ref().filter(|expected| *expected != found)?;
@@ -170,6 +184,7 @@ impl Evaluator<'_> {
             Shape::Value => return Yield::of(context.inputs.first().cloned().unwrap_or_default()),
             Shape::Nested(_) => Role::Template,
             Shape::Group(_) => Role::Group,
+            Shape::Chain(_) => Role::Chain,
         };
         let record = self.listing.owner_at(&path, role);
         match record {
@@ -180,6 +195,7 @@ impl Evaluator<'_> {
         match (shape, record) {
             (Shape::Nested(nested), Some(record)) => self.nested(sheet, nested, record, context),
             (Shape::Group(group), Some(record)) => self.group(sheet, group, record, context),
+            (Shape::Chain(chain), Some(record)) => self.chain(sheet, chain, record, context),
             _ => Yield::default(),
         }
     }
@@ -280,21 +296,44 @@ impl Evaluator<'_> {
             rolling: group.rolling,
             reads_list: (group.removals.iter()).any(|removal| matches!(removal, Removal::OutOf(_))),
         });
-        let each = |facet| {
-            let flows = inside.iter().map(move |(_, given)| given.facet(facet));
-            Flow {
-                value: flows.clone().map(|flow| flow.value.clone()).collect(),
-                sources: flows
-                    .flat_map(|flow| flow.sources.iter().cloned())
-                    .collect(),
+        Yield::of_members(inside)
+    }
+
+    fn chain(&mut self, sheet: &Sheet, chain: &Chain, owner: &Listed, outer: &Context) -> Yield {
+        let (mut inside, mut members) = (Vec::new(), Vec::new());
+        let mut context = outer.clone();
+        for (index, member) in chain.members.iter().enumerate() {
+            let name = index.to_smolstr();
+            let path = path_in(&owner.path, &name);
+            let given = match member.map(|member| chain.shape(member)) {
+                Some(shape) => {
+                    self.shape(sheet, shape, path.clone(), DeletionPolicy::Delete, &context)
+                }
+                // The engine makes up the id of an `OS::Heat::None`, so the model cannot know it.
+                None => Yield {
+                    id: Flow::default(),
+                    ..Yield::of(Flow::constant(Value::Null))
+                },
+            };
+            if !chain.is_concurrent {
+                // A member without objects does not break the order of those around it.
+                if !given.objects.is_empty() {
+                    context.named = &outer.named | &given.objects;
+                }
+                context.waits_for.extend(given.closure.iter().cloned());
+                context.is_ready &= given.is_done;
             }
-        };
-        Yield {
-            id: each(Facet::Id),
-            out: each(Facet::Out),
-            relay: each(Facet::Relay),
-            ..Yield::containing(inside)
+            members.push((path, given.is_done));
+            inside.push((name, given));
         }
+        if outer.is_wanted {
+            self.wiring.chains.push(ChainProgress {
+                path: owner.path.clone(),
+                members,
+                is_concurrent: chain.is_concurrent,
+            });
+        }
+        Yield::of_members(inside)
     }
 }
 
@@ -339,6 +378,25 @@ impl Yield {
             relay: flow,
             is_done: true,
             ..Self::default()
+        }
+    }
+
+    /// A group or a chain, whose every facet is a list with an item for each member.
+    fn of_members(inside: Vec<(SmolStr, Yield)>) -> Self {
+        let each = |facet| {
+            let flows = inside.iter().map(move |(_, given)| given.facet(facet));
+            Flow {
+                value: flows.clone().map(|flow| flow.value.clone()).collect(),
+                sources: flows
+                    .flat_map(|flow| flow.sources.iter().cloned())
+                    .collect(),
+            }
+        };
+        Self {
+            id: each(Facet::Id),
+            out: each(Facet::Out),
+            relay: each(Facet::Relay),
+            ..Self::containing(inside)
         }
     }
 

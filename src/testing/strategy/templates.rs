@@ -2,10 +2,12 @@
 
 use proptest::bool::weighted;
 use proptest::prelude::*;
+use proptest::sample::select;
 use proptest::{collection, option};
 
-use crate::testing::blueprint::{NAMES, Part, Source};
-use crate::testing::{Blueprint, Design, Edit, pick};
+use crate::testing::blueprint::{NAMES, Part, PartChain, Source};
+use crate::testing::design::MemberType;
+use crate::testing::{Blueprint, ChainEdit, Design, Edit, pick};
 
 /// Up to five resources in one flat template, each of which may refer to those before it.
 pub fn blueprint() -> impl Strategy<Value = Blueprint> {
@@ -17,15 +19,19 @@ pub fn blueprint_with_shared_ids() -> impl Strategy<Value = Blueprint> {
     parts(0.2)
 }
 
-/// A [`blueprint`] in which some resources lie in nested stacks and groups.
+/// A [`blueprint`] in which some resources lie in nested stacks, groups and chains.
 pub fn tree() -> impl Strategy<Value = Blueprint> {
     let depths = collection::vec(prop_oneof![Just(0), 1..=2_u32], usize::from(2 * NAMES));
-    (blueprint(), depths).prop_map(|(flat, depths)| {
+    let chains = collection::vec(option::weighted(0.35, chain()), usize::from(NAMES));
+    (blueprint(), depths, chains).prop_map(|(mut flat, depths, chains)| {
+        for (part, chain) in flat.parts.iter_mut().zip(chains) {
+            part.chain = chain;
+        }
         flat.nested(depths.iter().fold(0, |all, depth| all << 2 | depth))
     })
 }
 
-/// A tree with groups, removal lists, policies and rolling updates. It does not shrink by itself: see
+/// A tree with groups, chains, removal lists, policies and rolling updates. It does not shrink by itself: see
 /// [`Design::simpler`].
 pub fn design() -> impl Strategy<Value = Design> {
     any::<u64>().no_shrink().prop_map(Design::random)
@@ -34,6 +40,13 @@ pub fn design() -> impl Strategy<Value = Design> {
 /// A change to one resource.
 pub fn edit() -> impl Strategy<Value = Edit> {
     let n = || 0..60_u8;
+    let change = select(&[
+        ChainEdit::Add,
+        ChainEdit::Remove,
+        ChainEdit::Reorder,
+        ChainEdit::Retype,
+        ChainEdit::ToggleConcurrent,
+    ]);
     prop_oneof![
         2 => n().prop_map(Edit::Update),
         4 => n().prop_map(Edit::Replace),
@@ -41,7 +54,16 @@ pub fn edit() -> impl Strategy<Value = Edit> {
         2 => n().prop_map(Edit::Rename),
         1 => n().prop_map(Edit::Remove),
         1 => n().prop_map(Edit::Move),
+        3 => (n(), change).prop_map(|(n, change)| Edit::Chain(n, change)),
     ]
+}
+
+fn chain() -> impl Strategy<Value = PartChain> {
+    let members = collection::vec(select(&MemberType::ALL), 1..=3);
+    (members, weighted(0.25)).prop_map(|(members, is_concurrent)| PartChain {
+        members,
+        is_concurrent,
+    })
 }
 
 fn parts(keyed: f64) -> impl Strategy<Value = Blueprint> {
@@ -82,6 +104,7 @@ fn part(keyed: f64) -> impl Strategy<Value = Part> {
             is_retained: flags.1,
             is_other_type: flags.2,
             has_secret: flags.3,
+            chain: None,
         },
     )
 }
