@@ -1,4 +1,4 @@
-//! Small templates as plain data, and what each should leave in the cloud.
+//! Small templates as plain data, which proptest can shrink and a test can edit.
 
 use std::fmt;
 
@@ -14,22 +14,23 @@ use crate::{DeletionPolicy, Error, StackId, StackSpec, View};
 /// in a group of one, or in a chain of copies of it. A blueprint comes from a
 /// [strategy](super::strategy::blueprint), and prints in a line.
 ///
-/// Its resources have the type `Thing` or `Other`. Those in a tree have the names that they would have
-/// in a flat template, and so do their owners. A chain is named `chain`, and lies in a nested
-/// stack. Its members are objects, such as `A/chain/0`, or nested stacks, as in `A/chain/0/A`.
+/// The resources have the type `Thing` or `Other`. A nested resource and its owner both have the
+/// name that the resource would have in a flat template. A chain is named `chain`, and lies in a
+/// nested stack. Its members are objects, such as `A/chain/0`, or nested stacks, as in
+/// `A/chain/0/A`.
 #[derive(Clone, Default, PartialEq, Eq)]
 #[must_use]
 pub struct Blueprint {
     pub(super) parts: Vec<Part>,
-    /// Two bits for each name say how deep it lies.
+    /// Two bits for each name, which say how deeply that resource is nested.
     pub(super) nesting: u32,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct Part {
-    /// It stands for a letter, or from `NAMES` on for two.
+    /// The name as a number. Numbers below `NAMES` print as one letter, and the others as two.
     pub(super) name: u8,
-    /// `v`, `fixed` and `link`.
+    /// The sources of the properties `v`, `fixed` and `link`.
     pub(super) sources: [Source; 3],
     pub(super) after: Option<u8>,
     pub(super) key: Option<u8>,
@@ -49,7 +50,7 @@ pub(super) struct PartChain {
     pub(super) is_concurrent: bool,
 }
 
-/// A number, or something of the resource with a name.
+/// Where a property's value comes from: a constant, or the id or an attribute of a named resource.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Source {
     Number(u8),
@@ -64,15 +65,15 @@ pub(super) enum Source {
 pub enum Edit {
     /// Changes a property that can be updated in place.
     Update(u8),
-    /// Changes one that needs replacement.
+    /// Changes a property that needs replacement.
     Replace(u8),
-    /// Gives it Retain, or takes that away.
+    /// Gives the resource the policy Retain, or takes that policy away.
     Retain(u8),
-    /// Gives it another name.
+    /// Renames the resource.
     Rename(u8),
-    /// Takes it out, with all references to it.
+    /// Removes the resource, and all references to it.
     Remove(u8),
-    /// Moves it into or out of a nested stack.
+    /// Moves the resource into or out of a nested stack.
     Move(u8),
     /// Changes a chain, which is picked from among the chains. In a blueprint that has none, this
     /// turns the picked resource into a chain of two.
@@ -103,8 +104,9 @@ fn text(name: u8) -> String {
 }
 
 impl Blueprint {
-    /// Its template with any files, and [`SECRET`](super::SECRET) for a hidden parameter. The parameter `number` is for
-    /// you to set, so as to tell later which template a stack is on.
+    /// Builds the request: the template, any nested files, and [`SECRET`](super::SECRET) as a
+    /// hidden parameter. You can set the parameter `number`, to tell later which template a stack
+    /// is on.
     ///
     /// # Errors
     ///
@@ -113,7 +115,7 @@ impl Blueprint {
         self.design().spec()
     }
 
-    /// The same templates as a design, to [tell](Cloud::tell) a cloud of.
+    /// Converts the blueprint to a design, which you can [tell](Cloud::tell) a cloud about.
     pub fn design(&self) -> Design {
         let element = |part: &Part| match (part.depth(self.nesting), &part.chain) {
             (0, _) => part.element(),
@@ -127,18 +129,19 @@ impl Blueprint {
         })
     }
 
-    /// The `resources` section that its template would have if it were flat.
+    /// Returns the `resources` section that the template would have if nothing were nested.
     #[must_use]
     pub fn resources(&self) -> Value {
         self.clone().nested(0).design().root.flat_resources()
     }
 
-    /// The same resources, each as deep as two bits of `nesting` say for its name. With 0 it is flat.
+    /// Sets how deeply each resource is nested. `nesting` has two bits for each name: 0 leaves the
+    /// resource in the root, 1 puts it in a nested stack, and more also puts it in a group.
     pub fn nested(self, nesting: u32) -> Self {
         Self { nesting, ..self }
     }
 
-    /// The same with one change, unless it has no resources.
+    /// Applies one edit. A blueprint without resources stays as it is.
     pub fn edited(mut self, edit: Edit) -> Self {
         use Edit::{Chain, Move, Remove, Rename, Replace, Retain, Update};
         let (Update(n) | Replace(n) | Retain(n) | Rename(n) | Remove(n) | Move(n) | Chain(n, _)) =
@@ -183,8 +186,9 @@ impl Blueprint {
         self
     }
 
-    /// Checks that a complete stack has one object for each resource, with the properties that this says.
-    /// After a rollback it may also list older objects.
+    /// Checks that a complete stack has one object for each resource or member of a chain, with the
+    /// type and the properties that the blueprint gives it. After a rollback, the stack may also
+    /// list older objects.
     ///
     /// # Errors
     ///
@@ -218,7 +222,8 @@ impl PartChain {
 }
 
 impl Part {
-    /// Points each of its references elsewhere, or drops it.
+    /// Renames each resource that this part refers to. Where `to` returns `None`, the reference is
+    /// dropped.
     pub(super) fn refer(&mut self, to: impl Fn(u8) -> Option<u8>) {
         self.after = self.after.and_then(&to);
         for source in &mut self.sources {
@@ -262,7 +267,7 @@ impl Part {
     }
 }
 
-/// An owner that takes the place of an object, with its name, inputs and dependency.
+/// Builds an owner that takes over an object's name, inputs and dependency.
 fn owner_of(object: Element, shape: Shape) -> Element {
     let policy = Policy::Written(DeletionPolicy::Delete);
     Element {
@@ -348,7 +353,8 @@ fn template_of(element: Element, output: impl Fn(Facet) -> Term) -> Shape {
     })
 }
 
-/// Each resource with what is not plain about it, as in `[A, B(fixed=1 link=A retained)]`.
+/// Prints each resource with the settings that differ from the default, as in
+/// `[A, B(fixed=1 link=A retained)]`.
 impl fmt::Debug for Blueprint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut list = f.debug_list();

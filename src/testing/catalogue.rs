@@ -5,8 +5,9 @@ use crate::{ApplicationSpec, Endpoint};
 
 pub(super) const NAMES: [&str; 5] = ["db", "web", "log", "audit", "probe"];
 
-/// Global ones, two that share a subordinate, two principals of one subordinate, one between
-/// subordinates, one that not every revision has, and some to the implicit endpoint.
+/// The relations that can be added. They include global relations, two that share a subordinate,
+/// two principals of one subordinate, a relation between subordinates, a relation that only one
+/// revision allows, and relations to the implicit endpoint.
 pub(super) const RELATIONS: [(&str, &str); 13] = [
     ("db:server", "web"),
     ("db:server", "log:host"),
@@ -23,7 +24,8 @@ pub(super) const RELATIONS: [(&str, &str); 13] = [
     ("probe", "log"),
 ];
 
-/// Revision 1 swaps the peer endpoint for another, and 2 has both, and one more provider.
+/// Builds a revision of an application's charm. In `db` and `log`, revision 1 swaps the peer
+/// endpoint for another, and revision 2 has both. Revision 2 of `db` also has one more provider.
 pub(super) fn charm(name: &str, revision: u64) -> Charm {
     let (provider, requirer) = (
         |it| Endpoint::provider(it, "sql"),
@@ -68,7 +70,7 @@ pub(super) fn application(name: &str) -> ApplicationSpec {
     }
 }
 
-/// It leaves the charms of those that exist as they are.
+/// Builds a bundle of `db`, `web` and `probe`. An application that already exists keeps its charm.
 #[cfg(feature = "yaml")]
 pub(super) fn bundle(view: &crate::View, units: u8) -> Result<crate::fleet::Bundle, crate::Error> {
     let to = if units > 0 { "'lxd:db'" } else { "" };

@@ -7,8 +7,9 @@ use parking_lot::Mutex;
 
 use crate::{State, StateBuilder, Timestamp};
 
-/// A wall clock and a steady one, which stand still until they are moved. Time can pass on both, or the wall
-/// clock alone can step. It starts at the Unix epoch, and its clones are the same clock.
+/// A wall clock and a steady clock, which stand still until a test moves them. Time can pass on
+/// both, or the wall clock alone can step. The wall clock starts at the Unix epoch. Clones share
+/// the same time.
 ///
 /// ```
 /// use std::time::Duration;
@@ -33,44 +34,47 @@ struct Hands {
 }
 
 impl ManualClock {
-    /// One at the Unix epoch.
+    /// Creates a clock that shows the Unix epoch.
     #[must_use]
     pub fn new() -> Self {
         Self::default()
     }
 
-    /// Starts a state on this clock with a fixed [seed](StateBuilder::seed), so that the same steps give
-    /// the same rows, ids and bytes. That includes labels, so give states that share a cloud different seeds.
+    /// Returns a builder for a state with this clock and a fixed [seed](StateBuilder::seed), so
+    /// that the same steps give the same rows, ids and bytes. Labels repeat too, so give different
+    /// seeds to states that share a cloud.
     pub fn builder(&self) -> StateBuilder {
         self.install(State::builder()).seed(1)
     }
 
-    /// Has a state that is being built read this clock.
+    /// Sets this clock as the builder's wall clock and steady clock.
     pub fn install(&self, builder: StateBuilder) -> StateBuilder {
         let (wall, steady) = (self.clone(), self.clone());
         (builder.clock(move || wall.now())).steady_clock(move || steady.elapsed())
     }
 
-    /// The time of day that it shows.
+    /// The time of day on the wall clock.
     #[must_use]
     pub fn now(&self) -> Timestamp {
         self.0.lock().wall
     }
 
-    /// How much time has passed on it, leaving out its steps.
+    /// The time that has passed on the steady clock. Steps of the wall clock do not count.
     #[must_use]
     pub fn elapsed(&self) -> Duration {
         self.0.lock().steady
     }
 
-    /// Lets time pass. Nothing expires until a transaction [acts on that](crate::Transaction::expire).
+    /// Lets time pass. Nothing expires until a transaction [acts on
+    /// that](crate::Transaction::expire).
     pub fn advance(&self, time: Duration) {
         let mut hands = self.0.lock();
         hands.wall += time;
         hands.steady = hands.steady.saturating_add(time);
     }
 
-    /// Lets time pass until it shows `time`. If that is earlier, it [steps back](Self::step_back) instead.
+    /// Lets time pass until the wall clock shows `time`. If `time` is in the past, the wall clock
+    /// [steps back](Self::step_back) instead.
     pub fn set(&self, time: Timestamp) {
         let mut hands = self.0.lock();
         hands.steady = hands.steady.saturating_add(time - hands.wall);

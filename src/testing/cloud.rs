@@ -11,28 +11,31 @@ use super::judge::{Answer, Judge};
 use super::{Design, Fault, Finding, PreviewCheck, Request, Service};
 use crate::{Action, ActionId, ActionKind, Outcome, Preview, ResourceId, StackId, View};
 
-/// A cloud that carries out the actions of any template, knows which object uses which, and objects to
-/// harm. It does each action once, however often it is asked, and tries again only for a later
-/// [attempt](Action::attempt) at one that failed.
+/// A simulated cloud that carries out the actions of any template. The cloud tracks which object
+/// uses which, and returns a [`Finding`] for an action that would do harm. A repeated action gets
+/// the same answer and has no further effect. Only a later [attempt](Action::attempt) at a failed
+/// action runs again.
 ///
-/// [Tell](Self::tell) it of each request, and it also judges a stack by its own model of the templates.
+/// If you [tell](Self::tell) the cloud about each request, it also judges the stack against its own
+/// model of the templates.
 ///
-/// A few properties mean something to it:
+/// These properties have a meaning to the cloud:
 ///
 /// | Property | Means |
 /// |---|---|
-/// | `fixed` | a change to it needs replacement |
+/// | `fixed` | a change needs replacement |
 /// | `key` | a number that names the object, so that a create under any name finds it; a change needs replacement. |
 /// | `unique` | if true, the old object must be deleted before its replacement is made |
 /// | `numbered` | if true, the object's id is a number, such as 47003 |
 /// | `v`, `link` | they come back as the attributes `out` and `relay` |
 ///
-/// Any other attribute that is read is the property of its name, whatever its structure, or else some text. The reason for a
-/// failure quotes the properties, as they are and in hex, so that a host which shows it leaks them.
+/// Any other attribute returns the property of the same name, or made-up text if there is no such
+/// property. The reason for a failure quotes the properties, both plainly and in hex, so a host
+/// that shows the reason leaks them.
 #[derive(Clone, Debug, Default)]
 pub struct Cloud {
     objects: BTreeMap<String, Object>,
-    /// Each answer, with the last attempt that it holds for.
+    /// The answer to each action, with the last attempt that gets that answer.
     done: BTreeMap<ActionId, (u32, Outcome)>,
     judge: Judge,
 }
@@ -41,23 +44,24 @@ pub struct Cloud {
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Object {
-    /// The record whose create made it or last found it, unless it was [added](Cloud::add).
+    /// The record whose create made or last found the object. An object that was
+    /// [added](Cloud::add) has none.
     pub record: Option<ResourceId>,
-    /// What it was last given.
+    /// The properties of the last create or update.
     pub properties: Map<String, Value>,
-    /// The objects whose ids it has been given, and may be using.
+    /// The objects whose ids this object has been given, and which it may be using.
     pub uses: BTreeSet<String>,
     pub(super) resource_type: SmolStr,
 }
 
 impl Cloud {
-    /// An empty one.
+    /// Creates a cloud without objects.
     #[must_use]
     pub fn new() -> Self {
         Self::default()
     }
 
-    /// Its objects, by physical id.
+    /// The objects that exist, by physical id.
     #[must_use]
     pub fn objects(&self) -> &BTreeMap<String, Object> {
         &self.objects
@@ -68,7 +72,7 @@ impl Cloud {
         self.objects.entry(id.into()).or_default();
     }
 
-    /// Deletes an object behind its stack's back.
+    /// Deletes an object without its stack's knowledge.
     pub fn lose(&mut self, id: &str) {
         self.objects.remove(id);
         self.judge.lose(id);
@@ -115,30 +119,34 @@ impl Cloud {
         used
     }
 
-    /// Takes in a request that a stack has just accepted, and [checks](Self::check) the view that follows it. Tell it
-    /// of all of a stack's requests, from its create, or of none.
+    /// Records a request that a stack has just accepted, and [checks](Self::check) the view that
+    /// follows the request. Tell the cloud about all of a stack's requests, starting with its
+    /// create, or about none.
     ///
     /// # Errors
     ///
-    /// Those of `check`.
+    /// The same as for `check`.
     pub fn tell(&mut self, view: &View, stack: &StackId, request: Request) -> Result<(), Finding> {
         self.judge.tell(view, stack, request, &self.objects)
     }
 
-    /// Whether a stack may refuse a design, or fail on it, because a new entry of a removal list means no one member.
+    /// Whether a stack may refuse a design, or fail on it, because a new entry of a removal list
+    /// does not identify exactly one member.
     #[must_use]
     pub fn may_refuse(&self, stack: &StackId, design: &Design) -> bool {
         self.judge.may_refuse(stack, design)
     }
 
-    /// Keeps a preview of the request that a stack is about to get, to compare with what then happens.
+    /// Keeps the preview of a request that is about to be made, to compare later with what
+    /// happened.
     pub fn expect(&self, view: &View, stack: &StackId, preview: Preview) -> PreviewCheck {
         self.judge.expect(view, stack, preview)
     }
 
-    /// Checks that each record's object exists and was made for it, and that each object is listed or was
-    /// retained. Of a stack that it is [told](Self::tell) of, it also checks that a template which is reached has the
-    /// right objects with the right values. Call it after each commit that may change a stack.
+    /// Checks that each record's object exists and was made for that record, and that each object
+    /// is listed or was retained. If the cloud is [told](Self::tell) about a stack's requests, this
+    /// also checks that a reached template has the right objects with the right values. Call this
+    /// after each commit that may change a stack.
     ///
     /// # Errors
     ///
@@ -147,11 +155,12 @@ impl Cloud {
         self.judge.observe(view, &self.objects)
     }
 
-    /// [`check`](Self::check) for when the workers and the timer have nothing left to do: no action waits.
+    /// Runs [`check`](Self::check), and also checks that no action is waiting. Call this when the
+    /// workers and the timer have nothing left to do.
     ///
     /// # Errors
     ///
-    /// Those of `check`, and [`Stuck`].
+    /// The same as for `check`, and [`Stuck`].
     pub fn check_at_rest(&mut self, view: &View) -> Result<(), Finding> {
         self.check(view)?;
         let mut blockers = (view.stacks())
@@ -211,7 +220,7 @@ impl Cloud {
         let used = self.used_by(action);
         match (action.kind(), self.objects.get_mut(id)) {
             (ActionKind::Create, None) if is_halfway => failed.physical_id(self.store(action, id)),
-            // It ran into an object that has its name.
+            // The create found an existing object with the same id.
             (ActionKind::Create, Some(_)) if is_halfway => failed.physical_id(id),
             (ActionKind::Update, Some(object)) if is_halfway => {
                 object.uses.extend(used);
@@ -235,7 +244,8 @@ impl Cloud {
 }
 
 impl Object {
-    /// Whether an action's properties differ in one that cannot be updated. A null counts as left out.
+    /// Whether an action's properties differ in one that cannot be updated. A null counts as left
+    /// out.
     pub(super) fn needs_replacement(&self, action: &Action) -> bool {
         ["fixed", "key"].into_iter().any(|key| {
             let [old, new] = [&self.properties, action.properties()]
@@ -244,7 +254,8 @@ impl Object {
         })
     }
 
-    /// After a create that never answered, only the record's id finds the object.
+    /// Whether a delete is aimed at this object. If the create was never answered, the delete has
+    /// no physical id, and the record identifies the object.
     pub(super) fn is_deleted_by(&self, id: &str, delete: &Action) -> bool {
         match delete.physical_id() {
             Some(named) => named == id,
@@ -253,7 +264,8 @@ impl Object {
     }
 }
 
-/// No resource has a slash in its name.
+/// The prefix of an id that comes from a `key`. No other id starts this way, because a resource's
+/// name cannot contain a slash.
 const KEYED: &str = "key/";
 
 impl Service for Cloud {

@@ -2,7 +2,8 @@
 
 use crate::text::worded_enum;
 
-/// Something that an operator would lose. It converts into proptest's error with `?`.
+/// Harm that a check has found, such as a lost object or a leaked secret. `?` converts a finding
+/// into proptest's error.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{kind}: {detail}")]
 #[non_exhaustive]
@@ -19,9 +20,9 @@ worded_enum! {
     FindingKind, "kind of finding" {
         /// An object or an instance was deleted while it was wanted.
         LiveDeleted = "deleted while live",
-        /// An object or an instance is left that nothing answers for.
+        /// An object or an instance exists that no record or machine accounts for.
         Leak = "leaked",
-        /// The cloud is not as the state says.
+        /// The cloud differs from what the state says.
         Unconverged = "not converged",
         /// Work is left undone when the host has nothing more to do.
         Stuck = "stuck",
@@ -37,7 +38,7 @@ worded_enum! {
         Disrupted = "service disrupted",
         /// A member of a chain is created or updated before the members ahead of it are complete.
         OutOfOrder = "out of order",
-        /// A preview said one thing, and the request did another.
+        /// A request did not do what its preview said.
         Mispreviewed = "preview wrong",
     }
 }

@@ -7,11 +7,12 @@ use super::{Fault, Finding, Service};
 use crate::fleet::Label;
 use crate::{InstanceId, Life, Machine, Nonce, View};
 
-/// A cloud that starts and stops instances, and objects to stopping one that a machine still uses or that is
-/// another state's. A start answers with its instance, and a failure or a stop with none.
+/// A simulated cloud that starts and stops instances. Stopping an instance that a machine still
+/// uses, or that belongs to another state, is a [`Finding`]. A successful start answers with its
+/// instance. A stop or a failed start answers `None`.
 ///
-/// By default it is a simple cloud. It can be made to lag, to give ids out again and to take labels for
-/// idempotency keys, and its instances can vanish.
+/// By default the cloud is well behaved. You can make its listings lag, make it reuse ids or treat
+/// labels as idempotency keys, and make its instances vanish.
 ///
 /// ```
 /// use orchstate::testing::{InstanceCall, Instances, Service};
@@ -43,49 +44,51 @@ pub struct Instances {
 #[derive(Clone, Debug)]
 struct Instance {
     label: Label,
-    /// Another state's has none.
+    /// `None` for an instance of another state.
     nonce: Option<Nonce>,
 }
 
 /// What a provisioner asks of [`Instances`].
 #[derive(Clone, Debug)]
 pub enum InstanceCall {
-    /// To start one. Each such call starts another, unless the cloud is [idempotent](Instances::idempotent).
+    /// Starts an instance. Each call starts a new one, unless the cloud is
+    /// [idempotent](Instances::idempotent).
     Start(Label, Nonce),
-    /// To stop one, if it runs.
+    /// Stops an instance, if it is running.
     Stop(InstanceId),
-    /// To stop one, if it runs and has this label.
+    /// Stops an instance, if it is running and has this label.
     StopIfLabelled(InstanceId, Label),
 }
 
 impl Instances {
-    /// Has each [listing](Self::list) show what ran as of this many listings earlier.
+    /// Makes each [listing](Self::list) show what was running this many listings earlier.
     #[must_use]
     pub fn lagging(mut self, listings: usize) -> Self {
         self.listings = vec![Vec::from_iter(self.running()); listings].into();
         self
     }
 
-    /// Has each new instance take the lowest id that is free.
+    /// Makes each new instance take the lowest free id.
     #[must_use]
     pub fn reusing_ids(mut self) -> Self {
         self.reuses_ids = true;
         self
     }
 
-    /// Has it answer a label that it knows with the same instance again, and start none.
+    /// Makes a start with a known label return the earlier instance, instead of starting another.
     #[must_use]
     pub fn idempotent(mut self) -> Self {
         self.answers.get_or_insert_default();
         self
     }
 
-    /// What runs at this moment.
+    /// The instances that are running now, without any lag.
     pub fn running(&self) -> impl Iterator<Item = (InstanceId, Label)> {
         (self.running.iter()).map(|(id, instance)| (id.clone(), instance.label.clone()))
     }
 
-    /// What it says is running, as [`reconcile_instances`](crate::Transaction::reconcile_instances) takes it.
+    /// Lists the running instances, with any lag, in the form that
+    /// [`reconcile_instances`](crate::Transaction::reconcile_instances) takes.
     pub fn list(&mut self) -> Vec<(InstanceId, Label)> {
         self.listings.push_back(self.running().collect());
         self.listings.pop_front().unwrap_or_default()
@@ -97,7 +100,7 @@ impl Instances {
         self.running.get(instance)?.nonce.as_ref()
     }
 
-    /// Adds an instance that it did not start, for an injected machine.
+    /// Adds an instance that was started elsewhere, for an injected machine.
     pub fn add(&mut self, instance: InstanceId, label: Label, nonce: Nonce) {
         let nonce = Some(nonce);
         self.running.insert(instance, Instance { label, nonce });
@@ -108,18 +111,20 @@ impl Instances {
         self.start(label, None)
     }
 
-    /// Has an instance go, though nobody has stopped it.
+    /// Removes an instance that nobody has stopped.
     pub fn vanish(&mut self, instance: &InstanceId) {
         let gone = self.running.remove_entry(instance);
         (self.vanished).extend(gone.map(|(id, instance)| (id, instance.label)));
     }
 
-    /// Checks that each instance which a machine that is not Dead records is running, unless it has
-    /// [vanished](Self::vanish), and was started for it with the nonce that it records.
+    /// Checks the instance of each machine that is not Dead. The instance must be running, unless
+    /// it has [vanished](Self::vanish), and must have been started with the machine's label and
+    /// nonce.
     ///
     /// # Errors
     ///
-    /// [`LiveDeleted`] if it does not run, and otherwise [`Unconverged`].
+    /// [`LiveDeleted`] if an instance is not running, and [`Unconverged`] if it has the wrong label
+    /// or nonce.
     pub fn check(&self, view: &View) -> Result<(), Finding> {
         self.in_use(view).try_for_each(|(machine, instance)| {
             let (id, running) = (machine.id(), self.running.get(instance));
@@ -135,12 +140,13 @@ impl Instances {
         })
     }
 
-    /// [`check`](Self::check) for when the provisioner has nothing left to do. Each Alive machine has its instance,
-    /// nothing else runs but other states' instances, and the plan is empty and has just those for unknown.
+    /// Runs [`check`](Self::check), and also checks that provisioning is finished. Each Alive
+    /// machine must have its instance, and the provisioner's plan must be empty. Any other running
+    /// instance must belong to another state, and the plan must list it as unknown.
     ///
     /// # Errors
     ///
-    /// Those of `check`, [`Leak`] and [`Stuck`].
+    /// The same as for `check`, and [`Leak`] and [`Stuck`].
     pub fn check_at_rest(&self, view: &View) -> Result<(), Finding> {
         self.check(view)?;
         let plan = view.provisioner_plan(self.running());

@@ -8,8 +8,8 @@ use parking_lot::Mutex;
 use super::{Finding, FindingKind};
 use crate::{Batch, ChangeSet, Error, Outbox, Position, Revision, Snapshot, State, StateBuilder};
 
-/// A journal and an image in memory. They outlive any state that is opened on them, so a crash is no
-/// more than dropping the state and opening another. Its clones are the same journal.
+/// A journal and an image in memory. Both outlive any state that is opened on them, so a test
+/// simulates a crash by dropping the state and opening another. Clones share the same journal.
 ///
 /// ```
 /// use orchstate::State;
@@ -32,27 +32,28 @@ pub struct Journal(Arc<Mutex<Disk>>);
 /// A power cut in the middle of writing a commit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Crash {
-    /// How many commits are written whole before it.
+    /// How many commits are written whole before the power is cut.
     pub after: u8,
-    /// What becomes of the next.
+    /// How much of the interrupted commit is written.
     pub tear: Tear,
 }
 
-/// How much of a commit reaches the disk. Its caller is told in any case that the outcome is unknown.
+/// How much of an interrupted commit reaches the disk. In every case, the caller is told that the
+/// outcome is unknown.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Tear {
-    /// None of it.
+    /// No byte is written.
     Nothing,
-    /// This many 256ths.
+    /// This many 256ths of the commit are written.
     Part(u8),
-    /// All of it.
+    /// The whole commit is written.
     Whole,
 }
 
 struct Disk {
     image: Vec<u8>,
     checkpoint: Option<Revision>,
-    /// What the next commit must follow, once there is any.
+    /// The position that the next commit must follow. `None` before the first commit.
     tip: Option<Position>,
     journal: Vec<u8>,
     crash: Option<Crash>,
@@ -64,18 +65,18 @@ struct Disk {
 const POWER_CUT: &str = "the power was cut";
 
 impl Journal {
-    /// An empty one.
+    /// Creates an empty journal.
     #[must_use]
     pub fn new() -> Self {
         Self::default()
     }
 
-    /// Builds a state, recovers and migrates it from what is stored, and has it write each commit here. Any
-    /// state that was opened earlier halts at its next commit.
+    /// Builds a state that writes each commit to this journal, recovers it from what is stored, and
+    /// migrates it. Any state that was opened earlier halts at its next commit.
     ///
     /// # Errors
     ///
-    /// Those of [`build`](StateBuilder::build), [`recover`](State::recover) and
+    /// The errors of [`build`](StateBuilder::build), [`recover`](State::recover) and
     /// [`migrate`](crate::Transaction::migrate).
     pub fn open(&self, builder: StateBuilder) -> Result<State, Error> {
         let (disk, boot) = (Arc::clone(&self.0), self.0.lock().boot + 1);
@@ -91,9 +92,10 @@ impl Journal {
         state.transact(|tx| tx.migrate()).map(|()| state)
     }
 
-    /// [`open`](Self::open) with an outbox, whose batches you hand to [`store`](Self::store). Of two
-    /// states on one journal, the first to store a batch goes on, and the other halts at its next.
-    /// It does not migrate, since that commit too must come through the outbox.
+    /// Like [`open`](Self::open), but with an outbox, whose batches you pass to
+    /// [`store`](Self::store). If two states share a journal, the first to store a batch continues,
+    /// and the other halts at its next batch. This method does not migrate, because that commit
+    /// must also go through the outbox.
     ///
     /// # Errors
     ///
@@ -103,7 +105,8 @@ impl Journal {
         self.recover(&state).map(|()| (state, outbox))
     }
 
-    /// Writes a batch and confirms it, or fails it if the power is cut. Tells which.
+    /// Writes a batch and confirms it, or fails the batch if it cannot be written, as after a power
+    /// cut. Returns whether the batch was confirmed.
     pub fn store(&self, batch: Batch) -> bool {
         let written = batch
             .iter()
@@ -115,7 +118,7 @@ impl Journal {
         written.is_ok()
     }
 
-    /// Sets a crash to come, in place of any other. `None` calls it off.
+    /// Schedules a crash, replacing any that was scheduled. `None` cancels the scheduled crash.
     pub fn crash(&self, crash: impl Into<Option<Crash>>) {
         self.0.lock().crash = crash.into();
     }
@@ -155,8 +158,8 @@ impl Journal {
         std::iter::from_fn(|| ChangeSet::read_from(&mut rest).ok()?).collect()
     }
 
-    /// A separate journal for each moment between two commits since the last checkpoint, as a crash
-    /// then would have left it.
+    /// Returns a separate journal for each moment between two commits since the last checkpoint.
+    /// Each holds what a crash at that moment would have left.
     pub fn moments(&self) -> impl Iterator<Item = Self> + use<> {
         let image = self.0.lock().image.clone();
         let checkpoint = self.0.lock().checkpoint;
@@ -172,9 +175,10 @@ impl Journal {
         })
     }
 
-    /// Checks that what is stored leads through exactly what a snapshot shows, so that a crash now would
-    /// lose nothing that a reader or a caller has seen. The builder gives the tables. A snapshot
-    /// from before the last checkpoint passes, as that has replaced its commits.
+    /// Checks that recovering up to a snapshot's revision gives exactly that snapshot, so that a
+    /// crash now would lose nothing that a reader or a caller has seen. The builder supplies the
+    /// tables. A snapshot from before the last checkpoint always passes, because the checkpoint has
+    /// replaced its commits.
     ///
     /// # Errors
     ///
@@ -212,7 +216,8 @@ impl Journal {
 
     fn recover(&self, state: &State) -> Result<(), Error> {
         let mut disk = self.0.lock();
-        // A state that starts with nothing stored may still be given an image, or commits to apply.
+        // Skip recovery if nothing is stored, so that the caller can still restore an image or
+        // apply commits.
         if disk.checkpoint.is_some() || !disk.journal.is_empty() {
             let length = state.recover(&*disk.image, &*disk.journal)?.journal_length;
             disk.journal
@@ -225,7 +230,7 @@ impl Journal {
 }
 
 impl Default for Disk {
-    /// It has the image of an empty state, as a host writes at its first start.
+    /// A new disk holds the image of an empty state, which a host writes at its first start.
     fn default() -> Self {
         let mut image = Vec::new();
         // There is no row that could fail to encode.

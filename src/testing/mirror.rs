@@ -8,8 +8,8 @@ use super::FindingKind::Diverged;
 use crate::watch::AnyRow;
 use crate::{Error, Event, Position, Record, Revision, Row, State, View, WatchError, Watcher};
 
-/// Follows a watcher as a client would, and checks that each change follows from what it holds, and
-/// that all of them add up to what a new watcher would start with.
+/// Keeps a copy of a watcher's rows, as a client would. The mirror checks that each change follows
+/// from the copy, and that the copy equals the snapshot that a new watcher starts with.
 ///
 /// ```
 /// use orchstate::testing::Mirror;
@@ -25,7 +25,8 @@ use crate::{Error, Event, Position, Record, Revision, Row, State, View, WatchErr
 pub struct Mirror {
     open: Box<Open>,
     watcher: Watcher,
-    /// When each row was created and modified, which tells it from any other of its key.
+    /// The revisions at which each row was created and modified. They identify one version of the
+    /// row.
     held: Rows,
     follows_changes_within_rows: bool,
     expectations: Vec<Box<dyn Fold>>,
@@ -36,11 +37,11 @@ type Open = dyn Fn(&State) -> Result<Watcher, Error>;
 type Rows = BTreeMap<(&'static str, String), (Revision, Revision)>;
 
 impl Mirror {
-    /// Starts to follow the watcher that `open` makes. That is called again for each check.
+    /// Starts to follow the watcher that `open` returns. Each check calls `open` again.
     ///
     /// # Errors
     ///
-    /// That of `open`.
+    /// The error that `open` returns.
     pub fn new(
         state: &State,
         open: impl Fn(&State) -> Result<Watcher, Error> + 'static,
@@ -55,15 +56,16 @@ impl Mirror {
         })
     }
 
-    /// Compares only which rows there are, for a watcher that is not told of every change to them, such
-    /// as one of an [index](State::watch_index).
+    /// Compares only which rows there are, for a watcher that is not told of every change to them,
+    /// such as one of an [index](State::watch_index).
     pub fn keys_only(mut self) -> Self {
         self.follows_changes_within_rows = false;
         self
     }
 
-    /// Also checks the copy against a scan of one table. `expected` gives, for each row that the watcher
-    /// should select, what it should keep up to date of it. Call this before the first read.
+    /// Also checks the copy against a scan of one table. `expected` returns the part of a row that
+    /// the watcher should keep up to date, or `None` if the watcher should not select the row. Call
+    /// this before the first read.
     pub fn expect<R: Record, V: Debug + PartialEq + 'static>(
         mut self,
         expected: impl Fn(&Row<R>) -> Option<V> + 'static,
@@ -74,11 +76,12 @@ impl Mirror {
         self
     }
 
-    /// Reads all that is ready, and gives those events. A watcher that has ended has none.
+    /// Applies the events that are ready, and returns them. A watcher that has ended has no events.
     ///
     /// # Errors
     ///
-    /// [`Diverged`] if the first is no snapshot, or a change is repeated or does not follow.
+    /// [`Diverged`] if the first event is not a snapshot, or if a change is repeated or does not
+    /// follow from the copy.
     pub fn read(&mut self) -> Result<Vec<Event>, Finding> {
         let events = Vec::from_iter(std::iter::from_fn(|| self.watcher.try_recv().ok()?));
         events.iter().try_for_each(|event| self.apply(event))?;
@@ -108,11 +111,12 @@ impl Mirror {
         Ok(events)
     }
 
-    /// Goes on with another state from the last event that it read, as a client does after a crash.
+    /// Resumes on another state, after the last event that was read, as a client does after a
+    /// crash.
     ///
     /// # Errors
     ///
-    /// That of `open`.
+    /// The error that `open` returns.
     pub fn reconnect(&mut self, state: &State) -> Result<(), Error> {
         self.watcher = self
             .position
@@ -183,7 +187,7 @@ trait Fold {
 }
 
 struct Expectation<R: Record, V> {
-    /// A row that it should not have been sent has no value.
+    /// The value is `None` for a row that the watcher should not have sent.
     held: BTreeMap<R::Key, Option<V>>,
     expected: Expected<R, V>,
 }

@@ -41,13 +41,13 @@ pub use judge::{PreviewCheck, Request};
 pub use mirror::Mirror;
 #[cfg(feature = "fleet")]
 pub use operation::FleetOperation;
-/// The version of the crate that the [strategies](strategy) are for.
+/// The version of proptest that the [strategies](strategy) are built with.
 pub use proptest;
 pub use remote::{CallId, Fault, Remote, Reply, Service};
 pub use secret::{SECRET, check_no_secret};
 
-/// The `n`th item, counting round and round. A step that names what it acts on in this way still means
-/// something when shrinking has removed the steps before it.
+/// Returns the `n`th item, wrapping around at the end, or `None` if there are no items. A step that
+/// picks its target this way stays meaningful when shrinking removes the steps before it.
 pub fn pick<T>(items: impl IntoIterator<Item = T>, n: impl Into<usize>) -> Option<T> {
     let mut items = Vec::from_iter(items);
     let at = n.into().checked_rem(items.len())?;

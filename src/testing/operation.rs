@@ -7,11 +7,13 @@ use super::{SECRET, pick};
 use crate::fleet::OptionValue;
 use crate::{Entity, Error, HookOutcome, Machine, MachineSpec, Nonce, Transaction, Unit, View};
 
-/// One thing that is done to a fleet. Each `u8` [picks](pick) from whatever exists when it is applied.
+/// One operation on a fleet. Each `u8` [picks](pick) from the things that exist when the operation
+/// is applied.
 ///
-/// The applications are the principals `db` and `web` and the subordinates `log`, `audit` and `probe`.
-/// `web` and `audit` have no charm until they are refreshed. Each charm has three revisions, and the
-/// options `level` and `password`. Those of `db` and `log` add and drop endpoints.
+/// The applications are the principals `db` and `web` and the subordinates `log`, `audit` and
+/// `probe`. `web` and `audit` have no charm until they are refreshed. Each charm has three
+/// revisions, and the options `level` and `password`. The revisions of `db` and `log` add and drop
+/// endpoints.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 #[expect(missing_docs, reason = "the fields are named for what they pick")]
@@ -29,18 +31,19 @@ pub enum FleetOperation {
     AddMachine,
     /// Adds a container.
     AddContainer { machine: u8 },
-    /// Assigns a unit that has no machine, to a new one unless one is given.
+    /// Assigns a unit that has no machine to the picked machine, or else to a new machine.
     Place { unit: u8, machine: Option<u8> },
     /// Claims or renews leadership.
     Lead { unit: u8, seconds: u8 },
-    /// Writes the key `key` in one of a unit's relations. As a leader, it picks among those with a lease.
+    /// Writes the setting `key` in one of a unit's relations. With `as_leader`, the unit is picked
+    /// from the leaders, and writes its application's settings.
     Write {
         unit: u8,
         relation: u8,
         as_leader: bool,
         value: &'static str,
     },
-    /// Sets `level`, and a `password` that follows from it. `None` resets both.
+    /// Sets `level`, and a `password` that is derived from it. `None` resets both.
     Configure { application: u8, level: Option<u8> },
     /// Moves an application to a revision of its charm.
     Refresh { application: u8, revision: u8 },
@@ -48,13 +51,13 @@ pub enum FleetOperation {
     Resolve { hook: u8, skip: bool },
     /// Destroys or forces a unit.
     DestroyUnit { unit: u8, force: bool },
-    /// Destroys a relation that is not among peers.
+    /// Destroys a relation other than a peer relation.
     DestroyRelation { relation: u8 },
     /// Destroys or forces an application.
     DestroyApplication { application: u8, force: bool },
     /// Destroys or forces a machine.
     DestroyMachine { machine: u8, force: bool },
-    /// Does all that a provisioner would, on a cloud that needs no time.
+    /// Does all of a provisioner's pending work at once, without a cloud.
     Provision,
     /// Claims and reports up to this many hooks.
     RunHooks { hooks: u8 },
@@ -63,8 +66,8 @@ pub enum FleetOperation {
 }
 
 impl FleetOperation {
-    /// Does it, and tells whether it did. It does not if there is nothing to pick from, or if the fleet's
-    /// rules refuse it, which then leaves no trace.
+    /// Applies the operation, and returns whether it was applied. The result is `false`, and
+    /// nothing changes, if there is nothing to pick from or the fleet's rules refuse the operation.
     ///
     /// # Errors
     ///
@@ -78,7 +81,8 @@ impl FleetOperation {
         }
     }
 
-    /// What it would act on, for an operation on something that exists. A hook stands for its unit.
+    /// Returns the existing entity that the operation would act on, if any. For an operation on a
+    /// hook, that is the hook's unit.
     #[must_use]
     pub fn target(self, view: &View) -> Option<Entity> {
         let unit =

@@ -1,4 +1,4 @@
-//! A slow and faulty line to a simulated service.
+//! A slow and faulty connection to a simulated service.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -11,63 +11,65 @@ use crate::{Timestamp, View};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Fault {
-    /// The service refuses it, and does nothing.
+    /// The service refuses the call, and does nothing.
     Fails,
-    /// The service does some of it, and then says that it failed.
+    /// The service does part of the work, and then reports a failure.
     FailsHalfway,
     /// The service does nothing, and asks to be called again.
     Busy,
-    /// It succeeds, and its answer takes this many seconds.
+    /// The call succeeds, and its answer takes this many seconds.
     Slow(u8),
-    /// It succeeds, and its answer never comes.
+    /// The call succeeds, but its answer never arrives.
     Silent,
-    /// It never reaches the service, so no answer comes either.
+    /// The call never reaches the service, so no answer arrives.
     Lost,
 }
 
-/// Something outside the state that a host calls, such as a cloud. Implement it for a fake of your own.
+/// Something outside the state that a host calls, such as a cloud. Implement it for a fake of your
+/// own.
 pub trait Service {
-    /// What it is asked.
+    /// The type of a request.
     type Request;
-    /// What it answers.
+    /// The type of an answer.
     type Answer;
 
-    /// Looks at a request as it is sent, with the state that its sender has.
+    /// Checks a request as it is sent, against the sender's view of the state.
     ///
     /// # Errors
     ///
-    /// What harm it would do.
+    /// A [`Finding`] if the request would do harm.
     fn judge(&mut self, view: &View, request: &Self::Request) -> Result<(), Finding> {
         let _ = (view, request);
         Ok(())
     }
 
-    /// Carries out a request. `Slow`, `Silent` and `Lost` are the line's own doing, and never come here.
+    /// Carries out a request. [`Remote`] handles the faults `Slow`, `Silent` and `Lost` itself, and
+    /// never passes them to this method.
     fn serve(&mut self, request: &Self::Request, fault: Option<Fault>) -> Self::Answer;
 }
 
-/// Names one call on a [`Remote`].
+/// Identifies one call on a [`Remote`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct CallId(u64);
 
 /// How a call ends for its caller.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Reply<A> {
-    /// With the service's answer.
+    /// The service's answer arrived.
     Answered(A),
-    /// With none within [`Remote::TIMEOUT`] of its being served.
+    /// No answer arrived within [`Remote::TIMEOUT`] of the call's delivery.
     TimedOut,
 }
 
-/// A [`Service`] at the end of a line. Calls wait until they are [delivered](Self::deliver), take effect
+/// A connection to a [`Service`]. Calls wait until they are [delivered](Self::deliver), take effect
 /// in any order, and still take effect after their caller has crashed.
 pub struct Remote<S: Service> {
-    /// What is at the other end.
+    /// The service that gets the calls.
     pub service: S,
     clock: ManualClock,
-    /// A call has no id once its caller has crashed.
+    /// The calls that wait for delivery. A call loses its id when its caller crashes.
     calls: Vec<(Option<CallId>, S::Request)>,
-    /// Each with the time at which its caller has it.
+    /// The reply to each delivered call, with the time at which the reply arrives.
     replies: BTreeMap<CallId, (Timestamp, Reply<S::Answer>)>,
     faults: Vec<(Fault, Target<S::Request>)>,
     sent: u64,
@@ -79,7 +81,7 @@ impl<S: Service> Remote<S> {
     /// How long a caller waits for an answer.
     pub const TIMEOUT: Duration = Duration::from_secs(60);
 
-    /// A line on which nothing has gone wrong yet.
+    /// Creates a connection with no faults scheduled.
     pub fn new(service: S, clock: &ManualClock) -> Self {
         Self {
             service,
@@ -91,26 +93,28 @@ impl<S: Service> Remote<S> {
         }
     }
 
-    /// Has a fault befall the next call that is delivered, and has no earlier fault waiting for it.
+    /// Schedules a fault for the next call that is delivered. Each call gets at most one fault, in
+    /// the order in which the faults were injected.
     pub fn inject(&mut self, fault: Fault) {
         self.inject_if(fault, |_| true);
     }
 
-    /// [`inject`](Self::inject), for the next call of one kind.
+    /// Like [`inject`](Self::inject), but only for a call that `is_target` accepts.
     pub fn inject_if(&mut self, fault: Fault, is_target: impl Fn(&S::Request) -> bool + 'static) {
         self.faults.push((fault, Box::new(is_target)));
     }
 
-    /// Calls off the faults that are still to come.
+    /// Cancels all scheduled faults.
     pub fn heal(&mut self) {
         self.faults.clear();
     }
 
-    /// Makes a whole call, and moves the clock on by as long as that takes.
+    /// Sends and delivers a call, advances the clock until the reply arrives, and returns the
+    /// reply.
     ///
     /// # Errors
     ///
-    /// What the service [finds](Service::judge).
+    /// The finding, if the service [judges](Service::judge) the request to be harmful.
     pub fn call(&mut self, view: &View, request: S::Request) -> Result<Reply<S::Answer>, Finding> {
         self.service.judge(view, &request)?;
         let (delay, reply) = self.serve(&request);
@@ -122,7 +126,7 @@ impl<S: Service> Remote<S> {
     ///
     /// # Errors
     ///
-    /// What the service [finds](Service::judge).
+    /// The finding, if the service [judges](Service::judge) the request to be harmful.
     pub fn send(&mut self, view: &View, request: S::Request) -> Result<CallId, Finding> {
         self.service.judge(view, &request)?;
         self.sent += 1;
@@ -130,8 +134,8 @@ impl<S: Service> Remote<S> {
         Ok(CallId(self.sent))
     }
 
-    /// Has the service deal with the `n`th call that waits, counting round and round. If there is one,
-    /// it tells whether anybody still waits for the answer.
+    /// Delivers the `n`th waiting call, wrapping around at the end. Returns whether the caller
+    /// still waits for the answer, or `None` if no call is waiting.
     pub fn deliver(&mut self, n: impl Into<usize>) -> Option<bool> {
         let at = n.into().checked_rem(self.calls.len())?;
         let (id, request) = self.calls.remove(at);
@@ -141,7 +145,7 @@ impl<S: Service> Remote<S> {
         Some(id.is_some())
     }
 
-    /// Takes the end of a call, if that has come by now.
+    /// Takes the reply to a call, if the reply has arrived.
     pub fn receive(&mut self, call: CallId) -> Option<Reply<S::Answer>> {
         self.replies
             .get(&call)
@@ -149,13 +153,14 @@ impl<S: Service> Remote<S> {
         self.replies.remove(&call).map(|(_, reply)| reply)
     }
 
-    /// When the next call that has been delivered ends.
+    /// The time at which the earliest reply that has not been received arrives.
     #[must_use]
     pub fn next_reply(&self) -> Option<Timestamp> {
         self.replies.values().map(|(due, _)| *due).min()
     }
 
-    /// Has the callers that `is_gone` picks crash. Their answers are lost, but their calls go on.
+    /// Simulates a crash of the callers whose calls `is_gone` accepts. Their replies are lost, but
+    /// their calls can still be delivered.
     pub fn hang_up(&mut self, is_gone: impl Fn(CallId) -> bool) {
         self.replies.retain(|id, _| !is_gone(*id));
         (self.calls.iter_mut()).for_each(|(id, _)| _ = id.take_if(|id| is_gone(*id)));

@@ -11,15 +11,16 @@ macro_rules! secret {
 #[cfg(feature = "fleet")]
 pub(super) use secret;
 
-/// What the kit puts in settings, options and hidden parameters.
+/// The secret that the kit puts in settings, options and hidden parameters.
 pub const SECRET: &str = secret!();
 
-/// Checks that some text does not have [`SECRET`]: as it is, in hex, in base64 or as a list of bytes, in
-/// either case and with any punctuation. Pass it events, errors, logs and whatever else your host shows.
+/// Checks that a text does not contain [`SECRET`], whether plainly, in hex, in base64 or as a list
+/// of bytes. The search ignores case and punctuation. Use it on events, errors, logs and any other
+/// text that your host shows.
 ///
 /// # Errors
 ///
-/// [`FindingKind::Secret`], with the text around it.
+/// [`FindingKind::Secret`], with the text that comes before the secret.
 pub fn check_no_secret(text: &str) -> Result<(), Finding> {
     // Base64 has three spellings, by where in a group of three bytes the secret starts.
     const SPELLINGS: [&str; 6] = [

@@ -1,6 +1,7 @@
 //! Seeded randomness for designs.
 
-/// The generator SplitMix64. It is written out so that a seed gives the same design in every release.
+/// The generator SplitMix64. It is implemented here so that no update of a dependency can change a
+/// seed's design.
 pub(super) struct Dice(u64);
 
 impl Dice {
@@ -8,7 +9,7 @@ impl Dice {
         Self(seed)
     }
 
-    /// A number below `bound`, or 0 if there is none.
+    /// Returns a number below `bound`, or 0 if `bound` is 0.
     pub(super) fn below(&mut self, bound: u8) -> u8 {
         self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
         let mixed = (self.0 ^ (self.0 >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);

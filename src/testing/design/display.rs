@@ -1,4 +1,4 @@
-//! Prints a design in a line, with only what is not plain about each resource.
+//! Prints a design on one line, leaving out the settings that have their default.
 
 use std::fmt;
 

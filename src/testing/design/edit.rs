@@ -10,9 +10,9 @@ use crate::testing::Cloud;
 use crate::{DeletionPolicy, ResourceFilter, StackId, View};
 
 impl Design {
-    /// The same design with a small change, or a few to one resource, such as a shrink together with a new
-    /// Retain. A removal list takes its entries from the stack as it is now, and from the ids that the
-    /// cloud has given its members.
+    /// Returns the design with one or two small changes. One change may have several parts, such as
+    /// shrinking a group and giving its contents Retain. New entries of a removal list come from
+    /// the stack's current listing, and from the ids that the cloud has given the members.
     pub fn edited(&self, seed: u64, view: &View, stack: &StackId, cloud: &Cloud) -> Self {
         let mut editor = Editor {
             dice: Dice::new(seed),
@@ -28,7 +28,8 @@ impl Design {
         Self::mended(root)
     }
 
-    /// The designs that lack one resource, or one detail of one, for shrinking a history that fails.
+    /// Returns the designs that each lack one resource, or one detail of a resource. Use them to
+    /// shrink a failing history.
     #[must_use]
     pub fn simpler(&self) -> Vec<Self> {
         let simpler = self.root.simpler().into_iter().map(Self::mended);
@@ -61,7 +62,7 @@ impl Editor<'_> {
                 sheet.rename(&old, new);
             }
             (19..21, _) => sheet.out = self.dice.term(&sheet.elements, 85),
-            // This turns dependencies around, once later edits have added references.
+            // Reversing the order lets later edits add dependencies in the opposite direction.
             (21..23, _) => sheet.elements.reverse(),
             _ => self.edit_element(element, earlier, owner, depth),
         }
@@ -327,7 +328,7 @@ impl Chain {
     }
 }
 
-/// A copy for each change, with that change made.
+/// Returns one copy of `original` for each change, with that change applied.
 fn changed<T: Clone, const N: usize>(original: &T, changes: [fn(&mut T); N]) -> [T; N] {
     changes.map(|change| {
         let mut copy = original.clone();

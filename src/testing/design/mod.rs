@@ -1,4 +1,5 @@
-//! A tree of templates as plain data. The judge reads this model, and the engine gets what it renders.
+//! A tree of templates as plain data. The judge reads this model, and the engine gets the templates
+//! that are rendered from it.
 
 mod dice;
 mod display;
@@ -19,8 +20,8 @@ use crate::DeletionPolicy;
 /// removal lists, deletion policies and rolling updates. A design is plain data, so the cloud can
 /// judge a stack by it without asking the engine. The default is the empty template.
 ///
-/// Every resource takes the inputs `v`, `fixed` and `link`, and gives an id and the attributes `out` and
-/// `relay`. A design prints in a line:
+/// Every resource takes the inputs `v`, `fixed` and `link`, and gives an id and the attributes
+/// `out` and `relay`. A design prints in a line:
 ///
 /// | Text | Means |
 /// |---|---|
@@ -38,7 +39,7 @@ pub struct Design {
     pub(super) root: Arc<Sheet>,
 }
 
-/// One template. Each element refers only to those before it.
+/// One template. An element refers only to the elements before it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(super) struct Sheet {
     pub(super) elements: Vec<Element>,
@@ -52,7 +53,7 @@ pub(super) struct Sheet {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Element {
     pub(super) name: SmolStr,
-    /// `v`, `fixed` and `link`.
+    /// The inputs `v`, `fixed` and `link`.
     pub(super) inputs: [Term; 3],
     pub(super) after: Option<SmolStr>,
     pub(super) policy: Policy,
@@ -64,7 +65,7 @@ pub(super) struct Element {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Shape {
     Object(Traits),
-    /// An `OS::Heat::Value`, which gives its input `v` as every facet.
+    /// An `OS::Heat::Value`, whose input `v` serves as its id and as both attributes.
     Value,
     Nested(Nested),
     Group(Group),
@@ -92,7 +93,7 @@ pub(super) struct Nested {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Group {
     pub(super) count: u8,
-    /// An object or a nested template. It gets the group's inputs.
+    /// The shape of every member: an object or a nested template. Members get the group's inputs.
     pub(super) member: Box<Shape>,
     pub(super) removals: Vec<Removal>,
     /// Whether `removal_policies_mode` is `update`.
@@ -143,9 +144,9 @@ pub(super) enum Policy {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Switch {
     On,
-    /// Its condition is false.
+    /// The resource's condition is false.
     Off,
-    /// The registry maps its type to `OS::Heat::None`.
+    /// The registry maps the resource's type to `OS::Heat::None`.
     MappedToNone,
 }
 
@@ -155,9 +156,10 @@ pub(super) enum Term {
     Number(u8),
     /// One of the owner's inputs.
     Given(Input),
-    /// A facet of a sibling. A group gives a list with each member's.
+    /// The id or an attribute of a sibling. A group or a chain gives a list, with an item for each
+    /// member.
     Read(SmolStr, Facet),
-    /// A facet of a resource inside a sibling, through `resource.NAME`.
+    /// The id or an attribute of a resource inside a sibling, read through `resource.NAME`.
     Inside(SmolStr, SmolStr, Facet),
 }
 
@@ -181,7 +183,8 @@ impl Design {
         Self { root }
     }
 
-    /// Tells designs apart. A stack gives it back as a parameter.
+    /// A hash of the design. The root template has it as a parameter, so the judge can see which
+    /// design a stack is on.
     pub(super) fn fingerprint(&self) -> String {
         let mut hasher = DefaultHasher::new();
         self.root.hash(&mut hasher);
@@ -205,7 +208,8 @@ impl Sheet {
         }
     }
 
-    /// The policy that an adviser gives once it is brought to this template.
+    /// The policy that an adviser's attribute gives once the adviser has this template's
+    /// properties.
     pub(super) fn advice_of(&self, adviser: &str) -> DeletionPolicy {
         match self.element(adviser).map(|element| &element.shape) {
             Some(Shape::Object(traits)) => traits.advice,
@@ -227,7 +231,7 @@ impl Element {
         }
     }
 
-    /// The siblings that it waits for.
+    /// The siblings that this element depends on.
     pub(super) fn dependencies(&self) -> impl Iterator<Item = &SmolStr> {
         let removals = match &self.shape {
             Shape::Group(group) => &group.removals[..],
@@ -321,7 +325,7 @@ impl Default for Term {
 impl Input {
     pub(super) const ALL: [Self; 3] = [Self::V, Self::Fixed, Self::Link];
 
-    /// Its item of three that are in the order of [`ALL`](Self::ALL).
+    /// Selects this input's item from an array that is in the order of [`ALL`](Self::ALL).
     pub(super) fn of<T>(self, [v, fixed, link]: &[T; 3]) -> &T {
         match self {
             Self::V => v,
@@ -343,7 +347,7 @@ impl Facet {
     }
 }
 
-/// The path of a resource in an owner, which for the root is empty.
+/// Joins an owner's path and a resource's name. The root's path is empty.
 pub(super) fn path_in(owner: &str, name: &str) -> SmolStr {
     match owner {
         "" => name.into(),

@@ -1,4 +1,4 @@
-//! Draws designs, and makes any design valid.
+//! Generates random designs, and makes any design valid.
 
 use smol_str::{SmolStr, ToSmolStr};
 
@@ -14,8 +14,8 @@ pub(super) const NAMES: [&str; 5] = ["A", "B", "C", "D", "E"];
 const DEEPEST: u8 = 2;
 
 impl Design {
-    /// A design of up to five resources in the root, and up to two levels of templates below it. The same seed
-    /// gives the same design.
+    /// Generates a design with up to five resources in the root, and up to two levels of templates
+    /// below the root. The same seed gives the same design.
     pub fn random(seed: u64) -> Self {
         let mut dice = Dice::new(seed);
         // A flat design starts at the depth where nothing more is nested.
@@ -142,7 +142,7 @@ impl Dice {
         }
     }
 
-    /// `chance` is that of a policy other than Delete.
+    /// `chance` is the percentage of policies other than Delete.
     pub(super) fn policy(&mut self, chance: u8) -> Policy {
         Policy::Written(self.written_policy(chance))
     }
@@ -155,7 +155,7 @@ impl Dice {
         }
     }
 
-    /// `chance` is that of not being on.
+    /// `chance` is the percentage of resources that are switched off or mapped to `OS::Heat::None`.
     pub(super) fn switch(&mut self, chance: u8) -> Switch {
         match (self.percent(chance), self.percent(50)) {
             (false, _) => Switch::On,
@@ -164,7 +164,7 @@ impl Dice {
         }
     }
 
-    /// `chance` is that of something other than a constant.
+    /// `chance` is the percentage of terms that are not constants.
     pub(super) fn term(&mut self, earlier: &[Element], chance: u8) -> Term {
         if !self.percent(chance) {
             return Term::Number(self.percent(25).into());
@@ -220,7 +220,8 @@ impl Sheet {
         }
     }
 
-    /// The term, or the nearest to it that can be evaluated in this template.
+    /// Returns the term if this template can evaluate it, and otherwise the closest term that it
+    /// can.
     fn valid(&self, term: &Term, around: Surroundings) -> Term {
         let Some(name) = term.sibling() else {
             let is_valid = around.is_nested || matches!(term, Term::Number(_));
@@ -245,7 +246,8 @@ impl Sheet {
         }
     }
 
-    /// An object that other names cannot write to, so that the model knows its attributes.
+    /// The element of a name, if it is an object without a key. No other name can write to such an
+    /// object, so the model knows its attributes.
     fn unshared(&self, name: &str) -> Option<&Element> {
         let (element, traits) = self.object(name)?;
         traits.key.is_none().then_some(element)

@@ -19,8 +19,9 @@ pub(in crate::testing) const ADVICE: &str = "advice";
 pub(in crate::testing) const FINGERPRINT: &str = "design";
 
 impl Design {
-    /// Its templates and environment, with [`SECRET`] for a hidden parameter. Each group in the root has an
-    /// output of its name, which gives its `refs_map`. The parameter `number` is for you to set.
+    /// Builds the request: the templates, the environment, and [`SECRET`] as a hidden parameter.
+    /// Each group in the root has an output of the same name, which gives its `refs_map`. The
+    /// parameter `number` is free for you to set.
     ///
     /// # Errors
     ///
@@ -82,7 +83,7 @@ impl Sheet {
     }
 }
 
-/// What a request needs beside its root template.
+/// Collects the files and the environment that a request needs besides its root template.
 #[derive(Default)]
 struct Rendering {
     files: Vec<(String, Template)>,
@@ -202,7 +203,7 @@ impl Rendering {
         })
     }
 
-    /// Adds a nested template, and gives its file's name.
+    /// Adds a nested template to the request, and returns the name of its file.
     fn file(&mut self, sheet: &Sheet, owner: &str) -> Result<String, Error> {
         let parameters = json!({
             "given": {"type": "json"},

@@ -1,4 +1,4 @@
-//! The actions that the host takes on, and what the cloud does with them.
+//! Judges the actions that the host claims, and records how the cloud answers them.
 
 use smol_str::SmolStr;
 
@@ -8,11 +8,11 @@ use crate::testing::FindingKind::Needless;
 use crate::testing::{Cloud, Finding};
 use crate::{Action, ActionKind, DeletionPolicy, View};
 
-/// What the cloud made of an action.
+/// How the cloud answered an action.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(in crate::testing) enum Answer {
     Done,
-    /// It failed, after doing none or some of it.
+    /// The action failed, perhaps after doing part of its work.
     Failed,
     Busy,
     NeedsReplacement,
@@ -21,7 +21,7 @@ pub(in crate::testing) enum Answer {
 }
 
 impl Judge {
-    /// Judges an action as the host sends it. `spelled` are the ids in its properties.
+    /// Judges an action as the host sends it. `given_ids` are the object ids in its properties.
     pub(in crate::testing) fn claim(
         &mut self,
         view: &View,
@@ -34,7 +34,8 @@ impl Judge {
             .claims
             .get(action.id())
             .map(|claim| claim.attempt);
-        // An action that is sent again was decided on earlier, and cannot be taken back.
+        // A repeat of the same attempt was judged when it was first sent, and the engine cannot
+        // withdraw it.
         if earlier == Some(action.attempt()) {
             return Ok(());
         }
@@ -55,7 +56,7 @@ impl Judge {
         verdict
     }
 
-    /// The cloud has answered an action. `is_new` tells whether that has made its object.
+    /// Records the cloud's answer to an action. `is_new` says whether the action made its object.
     pub(in crate::testing) fn serve(&mut self, action: &Action, answer: Answer, is_new: bool) {
         let case = self.stacks.entry(*action.stack()).or_default();
         let ledger = &mut self.ledger;
@@ -70,7 +71,8 @@ impl Judge {
             return;
         };
         let facts = ledger.object(&id);
-        // Nothing tells a stack that a create has found an object which it once let go.
+        // A stack cannot tell that a create has found an object which the stack once released. Such
+        // an object counts as made by this request.
         let is_found = claim.kind == ActionKind::Create
             && answer != Answer::Busy
             && case.listing.of_object(&id).next().is_none();
@@ -119,7 +121,7 @@ impl Case {
             attempt: action.attempt(),
             at: action.claimed_at(),
             traversal: self.traversal,
-            // Of a stack whose requests are unknown, the host knows only what its actions say.
+            // If the stack's requests are unknown, the action is the only source of the policy.
             policy: place.map_or(action.deletion_policy(), |place| place.policy),
             uses: place.map_or_else(|| spelled.clone(), |place| &place.uses | &spelled),
             reads: place.map(|place| place.reads.clone()).unwrap_or_default(),
@@ -130,7 +132,8 @@ impl Case {
             object,
         };
         let record = ledger.record(claim.record);
-        // Where another object has taken the name after all, the one that was in the way gets an ordinary delete.
+        // If another object now serves the name, the object that was in the way gets an ordinary
+        // delete.
         let served = place.and_then(|place| place.served_by.as_ref());
         let is_displaced = served.is_some_and(|(_, id)| Some(id) != claim.object.as_ref());
         record.is_given_up |= is_delete && (!claim.is_first || is_displaced);
@@ -155,7 +158,8 @@ impl Case {
         ledger.claims.insert(*action.id(), claim);
     }
 
-    /// A create is needless for a member that its group should not have, and where an existing object would do.
+    /// Checks that a create is needed: its group should have that member, and no existing object
+    /// would do.
     fn check_create(
         &self,
         action: &Action,
@@ -210,7 +214,7 @@ impl Case {
 }
 
 impl Ledger {
-    /// Gives every record of an object the policy of the template that the object is brought to.
+    /// Gives every record of an object the policy that a traversal's template has for the object.
     pub(super) fn bring_object(
         &mut self,
         listing: &Listing,

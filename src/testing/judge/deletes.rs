@@ -1,4 +1,4 @@
-//! When an object may be deleted.
+//! Checks that an object may be deleted.
 
 use super::{Case, Course, Ledger, Objects};
 use crate::testing::FindingKind::LiveDeleted;
@@ -64,7 +64,8 @@ impl Case {
         }
     }
 
-    /// The strongest policy of an object's records, and of those of their owners that go.
+    /// The strongest policy among an object's records and those of their owners that are being
+    /// removed.
     fn policy_of(
         &self,
         id: &str,
@@ -87,7 +88,8 @@ impl Case {
         (by_strength.find(|policy| policies.contains(policy))).unwrap_or_default()
     }
 
-    /// A listed object or an action in flight that uses an object, unless that use may close a cycle of leftovers.
+    /// Finds a listed object, or an action in flight, that uses an object. A use is ignored if it
+    /// may be part of a cycle among leftovers.
     fn user_of<'a>(&'a self, id: &str, ledger: &'a Ledger, objects: &Objects) -> Option<&'a str> {
         let uses = |user: &&str| {
             let has_read = (ledger.objects.get(*user)).is_some_and(|facts| facts.uses.contains(id));

@@ -1,4 +1,5 @@
-//! What a stack shows to anybody who lists it. The judge takes this as the stack's claim, and checks it.
+//! A stack's public listing. The judge reads nothing else of a stack's records, and verifies what
+//! the listing says.
 
 use smol_str::SmolStr;
 
@@ -7,7 +8,7 @@ use crate::testing::design::{CHAIN, GROUP, NONE, VALUE};
 use crate::{ListedResource, Operation, Phase, Progress, ResourceFilter, ResourceId};
 use crate::{StackId, View};
 
-/// The records of a tree that are not deleted, and the actions that it waits for.
+/// The records of a tree that are not deleted, and the actions that the tree waits for.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Listing {
     pub(super) records: Vec<Listed>,
@@ -21,12 +22,12 @@ pub(super) struct Listed {
     pub(super) role: Role,
     pub(super) resource_type: SmolStr,
     pub(super) state: Phase,
-    /// The real physical id, if the record is a host's.
+    /// The unmasked physical id, if the host serves the record.
     pub(super) object: Option<SmolStr>,
     pub(super) owner: Option<ResourceId>,
     pub(super) nested_stack: Option<StackId>,
     pub(super) is_current: bool,
-    /// Whether it was found missing, or is marked for replacement.
+    /// Whether the record was found missing, or is marked for replacement.
     pub(super) is_given_up: bool,
 }
 
@@ -53,7 +54,7 @@ impl Listing {
         }
     }
 
-    /// The blockers that stand for an action, which a pause does not.
+    /// The blockers that are actions. A pause between batches is a blocker too, and is left out.
     pub(super) fn actions(&self) -> impl Iterator<Item = &Blocker> {
         let stages = [
             ActionStage::Queued,
@@ -77,7 +78,7 @@ impl Listing {
         (self.records.iter()).filter(move |record| record.object.as_deref() == Some(id))
     }
 
-    /// The record of an object that has been brought to the current template.
+    /// The record at a path that is complete on the current template and has an object.
     pub(super) fn serving(&self, path: &str) -> Option<&Listed> {
         self.at(path).find(|record| {
             let is_settled = match record.state.operation {
@@ -89,7 +90,8 @@ impl Listing {
         })
     }
 
-    /// The record that serves an owner's name, or is likeliest to once the request gets there.
+    /// The record that serves an owner's name, or that most likely will when the request reaches
+    /// that name.
     pub(super) fn owner_at(&self, path: &str, role: Role) -> Option<&Listed> {
         let records = self.at(path).filter(|record| record.role == role);
         records.max_by_key(|record| (record.is_current, record.id))

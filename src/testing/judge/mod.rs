@@ -1,8 +1,9 @@
-//! The judge of stacks. It knows the requests that it was told of and the actions that it saw the host do, and
-//! holds a stack's public listings and later actions against those.
+//! The judge of stacks. The judge knows the requests that it was told about and the actions that
+//! the host has carried out. It checks a stack's public listings and later actions against that
+//! knowledge.
 //!
-//! Where the rules leave an engine a choice, the judge keeps two bounds: what an engine has to do, and what it may
-//! do. A finding needs the engine to be outside both.
+//! Where the rules leave the engine a choice, the judge tracks both what the engine must do and
+//! what it may do. Only behaviour outside those bounds is a finding.
 
 mod actions;
 mod chains;
@@ -61,50 +62,53 @@ struct Ledger {
 /// What the judge knows of one object, from the first claim of its create.
 #[derive(Clone, Debug, Default)]
 struct ObjectFacts {
-    /// The path that it was last made for, once it has been made.
+    /// The path that the object was last made for. `None` until the object has been made.
     made_at: Option<SmolStr>,
-    /// The number of the request that made it.
+    /// The number of the request that made the object.
     request: usize,
-    /// Every record that has stood for it.
+    /// Every record that has referred to the object.
     records: BTreeSet<ResourceId>,
-    /// The objects that have to outlive it.
+    /// The objects that must outlive this one.
     uses: Ids,
-    /// Those of them that its values came from.
+    /// The objects in `uses` that this object's values came from.
     reads: Ids,
-    /// The objects that an engine may take it to use.
+    /// The objects that the engine may count as used by this one.
     may_use: Ids,
-    /// The traversal in which the host asked to have it deleted first.
+    /// The traversal in which the host answered "delete first" for this object.
     in_the_way: Option<usize>,
-    /// The path of an object that it read from and that was deleted first, until it gets an update.
+    /// The path of an object that this one read from, and that was then deleted first. The next
+    /// update clears this.
     stale_from: Option<SmolStr>,
-    /// Whether actions under two names have raced for it, so that the stack cannot know its properties.
+    /// Whether actions under two names have raced for the object, or it was lost. Either way the
+    /// stack cannot know its properties.
     is_contested: bool,
-    /// Whether it was deleted behind its stack's back.
+    /// Whether the object was deleted without its stack's knowledge.
     is_lost: bool,
     was_adopted: bool,
-    /// Whether its stack has forgotten it, and was allowed to.
+    /// Whether the stack has forgotten the object, and a policy allowed that.
     is_let_go: bool,
 }
 
 #[derive(Clone, Debug, Default)]
 struct RecordFacts {
     owner: Option<ResourceId>,
-    /// The number of the last request in which it had yet to be created.
+    /// The number of the last request during which the record was new or not yet started.
     request: usize,
     protection: Protection,
-    /// Whether the host was seen to be asked for its object.
+    /// Whether the host has claimed a create for the record.
     has_create: bool,
-    /// Whether the stack has heard that its create succeeded.
+    /// Whether the stack has heard that the record's create succeeded.
     was_created: bool,
-    /// Whether it was ever marked, missing or due for an ordinary delete, so that it need not serve again.
+    /// Whether the record was ever marked for replacement, found missing or sent an ordinary
+    /// delete. The engine need not use such a record again.
     is_given_up: bool,
-    /// Whether it has adopted its object by `external_id`.
+    /// Whether the record has adopted its object by `external_id`.
     is_external: bool,
-    /// For an owner, whether a template without it may have been reached.
+    /// For an owner: whether the stack may have reached a template that lacks this owner.
     has_gone: bool,
 }
 
-/// An action that the host was seen to take on.
+/// An action that the host has claimed.
 #[derive(Clone, Debug)]
 struct Claim {
     kind: ActionKind,
@@ -115,33 +119,35 @@ struct Claim {
     attempt: u32,
     at: Option<Timestamp>,
     traversal: Traversal,
-    /// The policy, the uses and the reads that the object has once this has succeeded.
+    /// The object's policy once the action has succeeded. `uses` and `reads` likewise apply from
+    /// then on.
     policy: crate::DeletionPolicy,
     uses: Ids,
     reads: Ids,
-    /// Whether it is the delete of an object that is in the way.
+    /// Whether this is a delete that the host asked for by answering "delete first".
     is_first: bool,
-    /// Whether it is a create whose id the cloud has given out before.
+    /// Whether this is a create whose id the cloud has given out before.
     reuses_id: bool,
     answer: Option<Answer>,
-    /// Whether the stack still waits for it.
+    /// Whether the stack still waits for the action.
     is_open: bool,
 }
 
-/// One stack's tree.
+/// What the judge knows of one root stack and the stacks nested in it.
 #[derive(Clone, Debug, Default)]
 struct Case {
-    /// What the current traversal goes to. There is none if the judge was not told of the stack.
+    /// The design that the current traversal converges on. `None` if the judge is not told about
+    /// the stack's requests.
     target: Option<Design>,
     /// The design of the last request, for a retry.
     requested: Design,
     traversal: Traversal,
-    /// The designs that may be the last one reached. The first surely was reached.
+    /// The candidates for the last design that was reached. The first one was certainly reached.
     reached: Vec<Design>,
     /// What `reached` was when the current request was accepted.
     fallbacks: Vec<Design>,
     reach: Reach,
-    /// The last state that was not a drift check's.
+    /// The stack's last state, ignoring drift checks.
     phase: Option<Phase>,
     listing: Listing,
     wiring: Wiring,
@@ -153,7 +159,7 @@ struct Case {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 struct Traversal {
     number: usize,
-    /// The number of its request. A rollback has that of the request that it undoes.
+    /// The number of the request. A rollback has the number of the request that it undoes.
     request: usize,
     course: Course,
 }
@@ -164,7 +170,7 @@ enum Course {
     Forward,
     /// The rollback of a request that did not reach its template.
     Back,
-    /// The rollback of one that may have.
+    /// The rollback of a request that may have reached its template.
     BackFromReached,
 }
 
@@ -181,7 +187,7 @@ enum Reach {
 }
 
 impl Judge {
-    /// Takes in what has changed, and checks every stack.
+    /// Reads the current listings, and checks every stack.
     pub(super) fn observe(&mut self, view: &View, objects: &Objects) -> Result<(), Finding> {
         self.observed = Some(view.revision());
         for stack in view.stacks() {
@@ -202,7 +208,7 @@ impl Judge {
         Ok(())
     }
 
-    /// An object is deleted behind its stack's back.
+    /// Records that an object was deleted without its stack's knowledge.
     pub(super) fn lose(&mut self, id: &str) {
         let facts = self.ledger.object(id);
         (facts.is_lost, facts.is_contested) = (true, true);
@@ -234,7 +240,7 @@ impl Ledger {
         (self.objects.get(id)).is_some_and(|facts| facts.made_at.is_some())
     }
 
-    /// An object that exists, and holds what its stack last asked for.
+    /// Returns an object if it exists and is known to hold what its stack last asked for.
     fn trusted<'a>(&self, id: &str, objects: &'a Objects) -> Option<&'a Object> {
         let is_contested = (self.objects.get(id)).is_some_and(|facts| facts.is_contested);
         objects.get(id).filter(|_| !is_contested)
@@ -250,7 +256,8 @@ impl Ledger {
         owners.take(self.records.len())
     }
 
-    /// The objects that an engine may take any of `users` to use, directly or through others.
+    /// The objects that the engine may count as used by any of `users`, directly or through other
+    /// objects.
     fn may_be_used_by<'a>(&'a self, users: impl IntoIterator<Item = &'a str>) -> BTreeSet<&'a str> {
         let (mut used, mut next) = (BTreeSet::new(), Vec::from_iter(users));
         while let Some(user) = next.pop() {

@@ -1,23 +1,24 @@
-//! Which deletion policy an accepted request gives to a record that already exists.
+//! Works out which deletion policy an accepted request gives to an existing record.
 
 use super::listing::{Listed, Listing, Role};
 use crate::testing::design::{ADVICE, Chain, Design, MemberType, Policy, Shape, Sheet, Switch};
 use crate::testing::design::{file_name, path_in};
 use crate::{DeletionPolicy, Phase, View};
 
-/// What protects one record's object or, for an owner, its contents.
+/// The policy that protects a record's object or, for an owner, its contents.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Protection {
     /// The policy that a delete has to honour.
     pub(super) policy: DeletionPolicy,
-    /// The traversal that last imposed a policy.
+    /// The traversal that last set the policy.
     pub(super) since: usize,
-    /// Whether the stack may let the object go without a delete.
+    /// Whether the stack may forget the object without deleting it.
     pub(super) may_retain: bool,
 }
 
 impl Protection {
-    /// Adds what a request asks for, and takes nothing away.
+    /// Applies the policy of a newly accepted request. That can add protection, but never removes
+    /// any.
     pub(super) fn impose(&mut self, cover: Cover, traversal: usize) {
         self.may_retain |= cover.may_retain;
         if cover.policy != DeletionPolicy::Delete {
@@ -28,7 +29,8 @@ impl Protection {
         }
     }
 
-    /// The record is brought to a traversal's template. A later request's policy still holds.
+    /// Applies the policy of a template that the record has now converged on, unless a later
+    /// request has set a policy.
     pub(super) fn bring(&mut self, policy: DeletionPolicy, traversal: usize) {
         self.may_retain |= policy == DeletionPolicy::Retain;
         if self.since <= traversal {
@@ -37,17 +39,17 @@ impl Protection {
     }
 }
 
-/// What one request says of one record.
+/// The policy that one request gives to one record.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Cover {
     pub(super) policy: DeletionPolicy,
     pub(super) may_retain: bool,
-    /// Whether its policy reads an attribute of a name that has no object left.
+    /// Whether the policy reads an attribute of a name that has no object left.
     pub(super) is_unreadable: bool,
 }
 
-/// Finds the definition that would cover a record: in any member of a group, and under any owner, whether or not
-/// that is switched on.
+/// Finds the policy that a design has for a record. The search enters any member of a group, a
+/// member that is leaving a chain, and owners that are switched off.
 pub(super) fn cover(design: &Design, record: &Listed, view: &View, listing: &Listing) -> Cover {
     let mut names = record.path.split('/');
     let (mut sheet, mut owner): (&Sheet, _) = (&design.root, path_in("", ""));
@@ -104,8 +106,8 @@ fn former_type(chain: &Chain, member: &str, file: &str, listing: &Listing) -> Op
     })
 }
 
-/// A policy from an attribute is sure where the stored value and the coming one agree, or where nothing is stored
-/// and either result would retain.
+/// Works out a policy that comes from an adviser's attribute. The policy is certain if the stored
+/// value agrees with the coming one, or if no value is stored and the coming one is Retain.
 fn advice(
     coming: DeletionPolicy,
     adviser: &str,

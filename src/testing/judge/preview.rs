@@ -1,4 +1,4 @@
-//! Holds a preview against what then happens.
+//! Compares a preview with what its request then does.
 
 use std::collections::BTreeSet;
 
@@ -8,12 +8,12 @@ use crate::testing::FindingKind::Mispreviewed;
 use crate::testing::{Cloud, Finding};
 use crate::{ActionId, ActionKind, Effect, Phase, Preview, PreviewEntry, Progress, StackId, View};
 
-/// A preview, kept to be compared with what its request then does. It comes from
-/// [`Cloud::expect`], and needs a cloud that is [told](Cloud::tell) of the stack's requests.
+/// A preview that is kept for comparison with what its request then does. [`Cloud::expect`] returns
+/// one. The cloud must be [told](Cloud::tell) about the stack's requests.
 ///
-/// Each entry for an object has to come true, or be [unknown](Effect::Unknown), and each action has to have an entry. A
-/// preview assumes that updates succeed in place and that creates give new ids. Where the cloud answers
-/// otherwise, only the entries that depend on that answer are excused.
+/// Each entry for an object must come true or be [unknown](Effect::Unknown), and each action must
+/// have an entry. A preview assumes that updates succeed in place and that creates give new ids. If
+/// the cloud answers otherwise, only the entries that depend on that answer are excused.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct PreviewCheck {
@@ -22,7 +22,7 @@ pub struct PreviewCheck {
     before: Listing,
     /// The number of the stack's traversal before the request.
     traversal: usize,
-    /// The actions that were over, and those that were in flight.
+    /// The actions that had ended at the time of the preview.
     ended: BTreeSet<ActionId>,
     in_flight: BTreeSet<ActionId>,
 }
@@ -52,8 +52,9 @@ impl Judge {
 }
 
 impl PreviewCheck {
-    /// Call this once the request has ended and the cloud has [checked](Cloud::check) that. It finds nothing if an
-    /// action has failed since the preview. Do not call it for a request that was cancelled or timed out.
+    /// Compares the preview with what happened. Call this after the request has ended and the cloud
+    /// has [checked](Cloud::check) the final state. The comparison is skipped if an action has
+    /// failed since the preview. Do not call this for a request that was cancelled or timed out.
     ///
     /// # Errors
     ///
@@ -92,7 +93,8 @@ struct Comparison<'a> {
     check: &'a PreviewCheck,
     case: &'a Case,
     ledger: &'a Ledger,
-    /// The actions that have ended since the preview, and those of them that were also claimed since.
+    /// `all` has the actions that have ended since the preview. `new` has only those that were also
+    /// claimed after the preview.
     all: Vec<&'a Claim>,
     new: Vec<&'a Claim>,
     /// The actions whose answers no preview can know.
@@ -212,7 +214,8 @@ impl Comparison<'_> {
         groups.any(|group| group.reads_list && is_within(path, &group.path))
     }
 
-    /// Whether the fate of a path, or of one of its records, depends on an answer that no preview can know.
+    /// Whether the fate of a path, or of one of its records, depends on an answer that no preview
+    /// can know.
     fn is_excused(&self, path: &str, record: Option<&Listed>) -> bool {
         let object = record.and_then(|record| {
             let mut own = self.all.iter().filter(|claim| claim.record == record.id);
@@ -220,13 +223,15 @@ impl Comparison<'_> {
         });
         let place = self.case.wiring.places.get(path);
         self.surprises.iter().any(|surprise| {
-            // The object that now serves the surprising path is another, or has other attributes.
+            // After a surprise, the path has another object or other attributes, which affects its
+            // dependents.
             let served = self.case.wiring.places.get(&surprise.path);
             let served = served.and_then(|place| place.served_by.as_ref());
             let waits = |id| place.is_some_and(|place| place.waits_for.contains(id));
             let is_downstream =
                 served.is_some_and(|(_, id)| waits(id)) || surprise.object.iter().any(waits);
-            // The object that was asked about may stay where it was to go, with all that it uses.
+            // The surprising action's object may stay although it was to be deleted, and so may all
+            // that it uses.
             let held = self.ledger.may_be_used_by(surprise.object.as_deref());
             let adopted = self.ledger.adopted.iter().map(|(id, _)| id.as_str());
             let mut kept = self.ledger.may_be_used_by(adopted.clone());

@@ -1,4 +1,4 @@
-//! What holds as a request brings objects to its template, reaches that, and completes.
+//! Checks a request as it converges on its template, reaches the template, and completes.
 
 use smol_str::SmolStr;
 
@@ -47,7 +47,8 @@ impl Case {
         Ok(())
     }
 
-    /// A record that is on the current template has that template's policy and uses, even if it needed no action.
+    /// Gives each record that is on the current template that template's policy and uses, even if
+    /// the record needed no action.
     fn bring_records(&self, ledger: &mut Ledger, objects: &Objects) {
         let number = self.traversal.number;
         for (place, record, id) in self.wiring.served() {
@@ -74,7 +75,8 @@ impl Case {
                 facts.uses.clone_from(&place.uses);
                 facts.reads.clone_from(&place.reads);
             } else {
-                // The judge cannot tell whether the record has been completed, so it keeps what holds either way.
+                // The judge cannot tell whether the engine has completed the record, so it keeps
+                // only the uses that hold either way.
                 facts.uses.retain(|used| place.uses.contains(used));
                 facts.reads.retain(|read| place.reads.contains(read));
             }
@@ -127,7 +129,7 @@ impl Case {
         self.reach = Reach::Surely;
         self.reached = Vec::from_iter(self.target.clone());
         self.rosters.is_reached(&self.wiring);
-        // The attributes that policies wait for are all stored by now.
+        // Every attribute that a policy reads is stored by now.
         self.impose_policies(view, ledger);
         let mut policies = self.wiring.owners.clone();
         for (place, record, id) in self.wiring.served() {
@@ -146,7 +148,8 @@ impl Case {
         Ok(())
     }
 
-    /// The cloud may have taken its readers with an object that was deleted first.
+    /// Checks that the readers of an object that was deleted first got an update, because that
+    /// delete may have broken them.
     fn check_readers_updated(&self, ledger: &mut Ledger) -> Result<(), Finding> {
         for (place, _, id) in self.wiring.served() {
             let Some(path) = ledger.object(id).stale_from.take() else {
@@ -177,7 +180,8 @@ impl Case {
         if self.traversal.course != Course::Forward {
             return Ok(());
         }
-        // An object stays for another stack that has adopted it, or for one that a late create has given its id.
+        // An object may stay if another stack has adopted it, or if a late create was answered with
+        // its id.
         let stays = |id: &&str| {
             facts(id).is_some_and(|facts| {
                 facts.was_adopted || (facts.is_contested && Cloud::is_keyed(id))
@@ -211,7 +215,8 @@ fn check_values<'a>(
     Ok(())
 }
 
-/// Checks a complete stack against a design without removal lists, whatever the judge was told.
+/// Checks a complete stack against a design that has no removal lists. This needs no knowledge of
+/// earlier requests.
 pub(in crate::testing) fn check_converged(
     design: &Design,
     view: &View,

@@ -1,8 +1,8 @@
-//! Which members each group should have, given its removal lists so far.
+//! Works out which members each group should have, given its removal lists so far.
 //!
-//! The rules leave an engine some choices, such as whether an entry of a cancelled request stays bound. So
-//! the model keeps the names that are surely removed apart from those that may be, and settles the doubt by
-//! what the stack lists once the template is reached.
+//! The rules leave the engine some choices, such as whether an entry of a cancelled request stays
+//! bound. The model therefore separates the names that are certainly removed from those that may
+//! be. Once the template is reached, the stack's listing resolves the doubt.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -27,7 +27,7 @@ pub(super) struct Roster {
     removed: Names,
     /// The entries of the last list that was reached.
     bound: BTreeMap<SmolStr, Names>,
-    /// The entries that were listed since, which an engine may or may not remember.
+    /// The entries that were listed after that, which the engine may or may not remember.
     tried: BTreeMap<SmolStr, Names>,
     /// What `removed` and `bound` were when the current request was accepted.
     at_request: (Names, BTreeMap<SmolStr, Names>),
@@ -35,7 +35,7 @@ pub(super) struct Roster {
     proposal: Proposal,
 }
 
-/// What the current traversal makes of a group.
+/// The removals that the current traversal would apply to a group.
 #[derive(Clone, Debug, Default)]
 struct Proposal {
     traversal: Option<usize>,
@@ -50,15 +50,16 @@ struct Proposal {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 struct Names {
     surely: Ids,
-    /// These are in addition to the sure ones.
+    /// The names that may also be in the set. No name in `surely` is repeated here.
     maybe: Ids,
 }
 
-/// No design has a member with a higher name.
+/// The range of members' names. No design has a member with a higher name.
 const NAMES: std::ops::Range<u8> = 0..64;
 
 impl Rosters {
-    /// Binds a group's entries as a traversal first sees it.
+    /// Binds a group's removal entries when a traversal first sees the group, and returns the
+    /// group's roster.
     pub(super) fn propose(
         &mut self,
         record: ResourceId,
@@ -89,7 +90,7 @@ impl Rosters {
             .any(|proposal| proposal.may_fail)
     }
 
-    /// Notes every name and id that a stack could take for a member's.
+    /// Records every name and id that the engine could match to a member.
     pub(super) fn note_aliases(&mut self, listing: &Listing) {
         for record in &listing.records {
             let group = record.owner.and_then(|owner| listing.record(&owner));
@@ -112,7 +113,7 @@ impl Rosters {
         }
     }
 
-    /// A request that may have reached its template is rolled back, and that undoes its removals.
+    /// Undoes the removals of a request that is rolled back after it may have reached its template.
     pub(super) fn undo_request(&mut self) {
         for roster in self.0.values_mut() {
             let (removed, bound) = roster.at_request.clone();
@@ -122,7 +123,7 @@ impl Rosters {
         }
     }
 
-    /// Every object is in place, so the engine may have taken the template for reached.
+    /// Records that the engine may count the template as reached, because every object is in place.
     pub(super) fn may_be_reached(&mut self, wiring: &Wiring) {
         for (record, roster) in &mut self.0 {
             let mut groups = wiring.groups.iter();
@@ -147,7 +148,8 @@ impl Rosters {
 }
 
 impl Roster {
-    /// The first `count` names that are not removed. A name in doubt counts if the stack has it as current.
+    /// The first `count` names that are not removed. A name that may be removed counts if the stack
+    /// lists it as current.
     pub(super) fn members(&self, count: u8, current: &BTreeSet<&str>) -> Vec<SmolStr> {
         let Names { surely, maybe } = &self.proposal.removed;
         let names = (0..=u8::MAX).map(|number| number.to_smolstr());
@@ -165,7 +167,7 @@ impl Roster {
         self.was_reached
     }
 
-    /// An entry for which the request has to fail.
+    /// An entry that matches no member while the group shrinks. Such a request must fail.
     pub(super) fn stray(&self) -> Option<&SmolStr> {
         self.proposal.stray.as_ref()
     }
@@ -217,7 +219,7 @@ impl Roster {
         }
     }
 
-    /// The member that a new entry means.
+    /// The members that a new entry may mean.
     fn bind(&self, entry: &SmolStr) -> Names {
         let as_name = Ids::from_iter(entry.parse::<u8>().ok().map(|_| entry.clone()));
         if self.proposal.traversal.is_none() && self.aliases.is_empty() {
@@ -278,7 +280,7 @@ impl Names {
         self.maybe = &(&self.maybe | &other.maybe) - &self.surely;
     }
 
-    /// What is known of a set that is one of two.
+    /// Combines two alternatives, of which only one is the real set.
     fn either(&self, other: &Self) -> Self {
         let surely = &self.surely & &other.surely;
         let all = [&self.surely, &self.maybe, &other.surely, &other.maybe];

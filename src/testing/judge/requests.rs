@@ -1,4 +1,4 @@
-//! The requests that the judge is told of, and the rollbacks that follow from them.
+//! Tracks the requests that the judge is told about, and the rollbacks that follow from them.
 
 use super::listing::Listing;
 use super::rolling::Health;
@@ -9,8 +9,8 @@ use crate::testing::design::FINGERPRINT;
 use crate::testing::{Cloud, Design, Finding};
 use crate::{DeletionPolicy, Operation, Phase, StackId, View};
 
-/// A request that a stack has accepted, to [tell](crate::testing::Cloud::tell) a cloud of. It needs no word of a
-/// cancel, a timeout, a drift check or a rollback that starts by itself.
+/// A request that a stack has accepted, to [tell](crate::testing::Cloud::tell) a cloud about. The
+/// cloud need not be told about a cancel, a timeout, a drift check or an automatic rollback.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Request {
@@ -73,7 +73,7 @@ impl Judge {
 }
 
 impl Case {
-    /// Reads the stack's state and listing, and notes a rollback that has begun by itself.
+    /// Reads the stack's state and listing, and notices an automatic rollback.
     pub(super) fn read(
         &mut self,
         view: &View,
@@ -86,7 +86,8 @@ impl Case {
         }
         let is_forward = self.traversal.course == Course::Forward && self.target.is_some();
         let turns_back = is_forward && phase.operation == Operation::Rollback;
-        // The rollback's policies also cover the records that the same commit has let go.
+        // Begin the rollback before reading the listing, so that its policies also cover the
+        // records that the same commit has dropped.
         if turns_back {
             self.go_back(view, stack, ledger)?;
         }
@@ -97,7 +98,7 @@ impl Case {
         Ok(())
     }
 
-    /// Evaluates the target over what is listed now.
+    /// Evaluates the target design against the current listing.
     pub(super) fn evaluate(&mut self, ledger: &Ledger, objects: &Objects) {
         let Some(target) = &self.target else {
             return;
@@ -139,7 +140,7 @@ impl Case {
             );
             return Err(Unconverged.found(detail));
         };
-        // An engine may count a template as reached again from the moment that it goes back to it.
+        // The engine may count a template as reached again as soon as it starts to roll back to it.
         if !self.reached.contains(&design) {
             self.reached.push(design.clone());
         }
@@ -157,7 +158,8 @@ impl Case {
     }
 
     fn begin(&mut self, design: Design, view: &View, ledger: &mut Ledger) {
-        // An attribute that a policy reads may have gone since the last target was accepted, and cannot come now.
+        // A policy of the last target may read an attribute that has gone since then and will never
+        // be stored. The engine may then retain the object.
         if let Some(last) = self.target.as_ref().filter(|_| self.reach < Reach::Surely) {
             for record in &self.listing.records {
                 let cover = policy::cover(last, record, view, &self.listing);
@@ -168,7 +170,8 @@ impl Case {
         self.reach = Reach::NotYet;
         self.health = Health::of(&self.listing);
         self.impose_policies(view, ledger);
-        // A late answer may change an object that has a key after this traversal has passed it under another name.
+        // An action that is still in flight may change an object with a key after this traversal
+        // has completed that object under another name.
         let late = ledger.open_claims().filter(|claim| claim.writes());
         let late = Vec::from_iter(late.filter_map(|claim| claim.object.clone()));
         for id in late.iter().filter(|id| Cloud::is_keyed(id)) {
@@ -176,14 +179,15 @@ impl Case {
         }
     }
 
-    /// Gives every listed record the policy that the target has for it.
+    /// Strengthens the policy of every listed record with the target's policy for that record.
     pub(super) fn impose_policies(&self, view: &View, ledger: &mut Ledger) {
         let Some(design) = &self.target else {
             return;
         };
         for record in &self.listing.records {
             let mut cover = policy::cover(design, record, view, &self.listing);
-            // The rules do not say whether a rollback's template protects what its own request has made.
+            // The rules do not say whether a rollback's template protects what its own request has
+            // made.
             let is_undone = self.traversal.course != Course::Forward
                 && ledger.record(record.id).request == self.traversal.request;
             if is_undone || record.state == Phase::INIT_COMPLETE {

@@ -1,4 +1,5 @@
-//! What a rolling update promises: small batches, a pause between them, and broken members first.
+//! Checks what a rolling update promises: small batches, a pause between them, and broken members
+//! first.
 
 use std::time::Duration;
 
@@ -10,7 +11,7 @@ use crate::testing::FindingKind::Disrupted;
 use crate::testing::design::{Rolling, path_in};
 use crate::{Action, ActionKind, Operation, Phase, Progress};
 
-/// How the objects of a stack were as a traversal began.
+/// The condition of a stack's objects at the start of a traversal.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Health {
     /// The paths whose only record has a failed update.

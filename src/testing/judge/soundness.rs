@@ -1,4 +1,5 @@
-//! What holds of every stack at every moment: its records' objects exist, and no object is left without a record.
+//! Checks what must always hold of a stack: each record's object exists, and each object has a
+//! record.
 
 use super::listing::{Listed, Listing, Role};
 use super::{Answer, Case, Judge, Ledger, ObjectFacts, Objects};
@@ -122,8 +123,9 @@ impl Judge {
     }
 }
 
-/// Whether a record ended with a delete that the host reported. Any other record that has left its object behind
-/// was retained, which is the stack's choice to make where the judge knows no request.
+/// Whether a record ended with a delete that the host reported. Any other record that left its
+/// object behind was retained. The judge accepts that if it was not told about the stack's
+/// requests.
 fn was_reported_deleted(view: &View, stack: &StackId, record: &ResourceId) -> bool {
     let events = view.stack_events(stack).into_iter().flatten().rev();
     let own = events.filter(|event| event.resource() == Some(record));

@@ -1,4 +1,5 @@
-//! Evaluates a design over the objects that a stack lists: what each should hold, and what it uses.
+//! Evaluates a design against a stack's listing, to find what each object should hold and what it
+//! uses.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -13,7 +14,7 @@ use crate::testing::design::{Chain, Design, Element, Facet, Group, INPUTS, Neste
 use crate::testing::design::{Removal, Rolling, Shape, Sheet, Switch, Term, Traits, path_in};
 use crate::{DeletionPolicy, ResourceId};
 
-/// A design, as far as a stack has got with it.
+/// What a design expects of a stack, given the objects that the stack has so far.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Wiring {
     /// Each object that the design asks for, by path.
@@ -22,28 +23,30 @@ pub(super) struct Wiring {
     pub(super) owners: BTreeMap<ResourceId, DeletionPolicy>,
     pub(super) groups: Vec<Lineup>,
     pub(super) chains: Vec<ChainProgress>,
-    /// The first path that no object serves yet. Without one, the template may be reached.
+    /// The first path that no object serves yet. `None` means that the template may be reached.
     pub(super) gap: Option<SmolStr>,
 }
 
 /// One object of a design.
 #[derive(Clone, Debug)]
 pub(super) struct Place {
-    /// The record and the object that serve it.
+    /// The record and the object that serve this path.
     pub(super) served_by: Option<(ResourceId, SmolStr)>,
-    /// False inside a member that is listed and seems not to be wanted.
+    /// False inside a listed member that the group no longer seems to want.
     pub(super) is_wanted: bool,
-    /// Whether all that it waits for is served.
+    /// Whether all of the object's dependencies are served.
     pub(super) is_ready: bool,
     pub(super) traits: Traits,
     pub(super) policy: DeletionPolicy,
-    /// Its inputs, where the model knows them.
+    /// The object's inputs. An input is `None` if the model cannot know it.
     pub(super) values: [Option<Value>; 3],
-    /// The objects that its values came from.
+    /// The objects that the inputs came from.
     pub(super) reads: Ids,
-    /// Those, and the objects that it or its owners name in `depends_on`.
+    /// The objects in `reads`, those that this object or its owners name in `depends_on`, and those
+    /// of the previous member of a sequential chain.
     pub(super) uses: Ids,
-    /// Every object that it waits for, however indirectly. An engine may count any of them as used.
+    /// Every object that this one waits for, directly or not. The engine may count any of them as
+    /// used.
     pub(super) waits_for: Ids,
 }
 
@@ -56,7 +59,8 @@ pub(super) struct Lineup {
     /// Each member's name, with its id if it has one yet.
     pub(super) members: BTreeMap<SmolStr, Option<SmolStr>>,
     pub(super) rolling: Option<Rolling>,
-    /// Whether its removal list reads an attribute, so that a preview may be unable to name its members.
+    /// Whether the removal list reads an attribute. If so, a preview may be unable to name the
+    /// members.
     pub(super) reads_list: bool,
 }
 
@@ -85,7 +89,7 @@ impl Wiring {
 }
 
 impl Place {
-    /// How an object differs from what the design says, if it does.
+    /// Describes how an object differs from the design. Returns `None` if the object matches.
     pub(super) fn mismatch(&self, object: &Object) -> Option<String> {
         let (found, expected) = (&object.resource_type, self.traits.resource_type());
         if found != expected {
@@ -113,9 +117,9 @@ struct Yield {
     out: Flow,
     relay: Flow,
     inside: Vec<(SmolStr, Yield)>,
-    /// The objects that it is or contains.
+    /// The resource's own object, or all objects inside an owner.
     objects: Ids,
-    /// Those, and all that they wait for.
+    /// The objects in `objects`, and all that they wait for.
     closure: Ids,
     is_done: bool,
 }
@@ -133,7 +137,7 @@ struct Context {
 
 pub(super) struct Evaluator<'a> {
     pub(super) listing: &'a Listing,
-    /// Gives an object whose properties the model can rely on.
+    /// Looks up an object, if the model can rely on its properties.
     pub(super) trusted: &'a dyn Fn(&str) -> Option<&'a Object>,
     pub(super) rosters: &'a mut Rosters,
     pub(super) traversal: Traversal,
@@ -338,7 +342,7 @@ impl Evaluator<'_> {
 }
 
 impl Context {
-    /// The context of an element in the template that this is the context of.
+    /// Derives an element's context from this one, which is the context of the element's template.
     fn of(&self, element: &Element, done: &[(SmolStr, Yield)]) -> Self {
         let mut context = Self {
             inputs: element.inputs.each_ref().map(|term| self.term(term, done)),
@@ -370,7 +374,8 @@ impl Context {
 }
 
 impl Yield {
-    /// A resource without objects, which gives one value as every facet.
+    /// The outputs of a resource without objects, which gives one value as its id and as both
+    /// attributes.
     fn of(flow: Flow) -> Self {
         Self {
             id: flow.clone(),
@@ -381,7 +386,7 @@ impl Yield {
         }
     }
 
-    /// A group or a chain, whose every facet is a list with an item for each member.
+    /// The outputs of a group or a chain. Each is a list with an item for each member.
     fn of_members(inside: Vec<(SmolStr, Yield)>) -> Self {
         let each = |facet| {
             let flows = inside.iter().map(move |(_, given)| given.facet(facet));

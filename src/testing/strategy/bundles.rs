@@ -1,4 +1,4 @@
-//! Bundles.
+//! A strategy for bundles.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -13,7 +13,7 @@ use crate::Role;
 use crate::fleet::{Bundle, BundleError, Charm};
 use crate::testing::pick;
 
-/// A bundle's file, with the charm of each of its applications. It prints as those.
+/// A bundle's file, with the charm of each of its applications. `Debug` prints both.
 #[derive(Clone)]
 #[non_exhaustive]
 pub struct BundleText {
@@ -24,11 +24,11 @@ pub struct BundleText {
 }
 
 impl BundleText {
-    /// Reads it, and gives it its charms.
+    /// Parses the file, and attaches the charms.
     ///
     /// # Errors
     ///
-    /// None are expected, unless you have changed it.
+    /// None are expected, unless you have changed the file or the charms.
     pub fn bundle(&self) -> Result<Bundle, BundleError> {
         let charm = |name: &str| {
             self.charms
@@ -46,7 +46,7 @@ impl fmt::Debug for BundleText {
     }
 }
 
-/// An application's charm, an entry of `to` or none for each unit, and values for its options.
+/// An application's charm, an optional entry of `to` for each unit, and values for the options.
 type Application = (Charm, Vec<Option<(bool, u8)>>, Vec<u8>);
 
 /// A bundle of up to four applications that deploys on an empty model, with options, relations and
@@ -109,7 +109,8 @@ fn written(drawn: &[Application], relations: &[u8]) -> BundleText {
     }
 }
 
-/// Some of the relations that the charms allow, each once and within their limits.
+/// Picks some of the relations that the charms allow, without repeats and within the endpoints'
+/// limits.
 fn related(charms: &[&Charm], picks: &[u8]) -> BTreeSet<[String; 2]> {
     let ends = |role| {
         charms.iter().flat_map(move |charm| {

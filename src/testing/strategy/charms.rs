@@ -1,4 +1,4 @@
-//! Charms.
+//! A strategy for charms.
 
 use proptest::bool::weighted;
 use proptest::collection;
@@ -9,8 +9,9 @@ use crate::fleet::{Charm, OptionSpec, OptionType, OptionValue};
 use crate::testing::SECRET;
 use crate::{Endpoint, Role};
 
-/// A charm with this name. All draw their endpoints and options from the same few, so two of them can
-/// mostly be related, and a refresh from one to another meets every case.
+/// A charm with this name. All charms draw their endpoints and options from one small set. Two
+/// charms can therefore usually be related, and a refresh from one to another can add, drop or
+/// change an endpoint or an option.
 pub fn charm(name: &str) -> impl Strategy<Value = Charm> + use<> {
     let role = select(&[Role::Provider, Role::Requirer, Role::Peer]);
     let endpoint = (

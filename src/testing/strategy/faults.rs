@@ -1,10 +1,10 @@
-//! What goes wrong.
+//! Strategies for faults and crashes.
 
 use proptest::prelude::*;
 
 use crate::testing::{Crash, Fault, Tear};
 
-/// What befalls one call to a service.
+/// A fault for one call to a service.
 pub fn fault() -> impl Strategy<Value = Fault> {
     prop_oneof![
         2 => Just(Fault::Fails),

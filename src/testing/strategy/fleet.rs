@@ -9,12 +9,14 @@ use crate::testing::FleetOperation::{self, *};
 use crate::testing::catalogue::NAMES;
 use crate::testing::secret::secret;
 
-/// It is a multiple of most small counts, so that each item is as likely as another.
+/// A number for `pick`. The bound is a multiple of most small counts, so that all items are equally
+/// likely.
 fn n() -> impl Strategy<Value = u8> {
     0..60_u8
 }
 
-/// What a user asks for. Use it where your own workers provision machines and run hooks.
+/// An operation that a user asks for. Use this strategy if your own workers provision machines and
+/// run hooks.
 pub fn fleet_request() -> impl Strategy<Value = FleetOperation> {
     let flagged = |chance| (n(), weighted(chance));
     let values = select(&[

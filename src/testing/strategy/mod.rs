@@ -1,4 +1,4 @@
-//! proptest strategies. Each shrinks towards the plainest value, and what it gives is always valid.
+//! Strategies for proptest. Their values are always valid, and shrink towards the simplest value.
 
 #[cfg(all(feature = "fleet", feature = "yaml"))]
 mod bundles;

@@ -14,7 +14,8 @@ pub fn blueprint() -> impl Strategy<Value = Blueprint> {
     parts(0.0)
 }
 
-/// A [`blueprint`] in which some resources have a `key`, so that two names can be answered with one id.
+/// A [`blueprint`] in which some resources have a `key`, so that two names can be answered with one
+/// id.
 pub fn blueprint_with_shared_ids() -> impl Strategy<Value = Blueprint> {
     parts(0.2)
 }
@@ -31,8 +32,8 @@ pub fn tree() -> impl Strategy<Value = Blueprint> {
     })
 }
 
-/// A tree with groups, chains, removal lists, policies and rolling updates. It does not shrink by itself: see
-/// [`Design::simpler`].
+/// A tree with groups, chains, removal lists, policies and rolling updates. proptest cannot shrink
+/// a design, so use [`Design::simpler`] for that.
 pub fn design() -> impl Strategy<Value = Design> {
     any::<u64>().no_shrink().prop_map(Design::random)
 }
@@ -82,7 +83,8 @@ fn parts(keyed: f64) -> impl Strategy<Value = Blueprint> {
     })
 }
 
-/// Its references are still to be picked from the parts before it.
+/// A resource whose references are still plain numbers. `parts` uses them to pick from the earlier
+/// resources.
 fn part(keyed: f64) -> impl Strategy<Value = Part> {
     let earlier = || 0..12_u8;
     let v =
