@@ -2,7 +2,7 @@
 
 use smol_str::SmolStr;
 
-use super::listing::{Listing, is_within};
+use super::listing::{Listed, Listing, is_within};
 use super::{Case, Claim, Ids, Judge, Ledger, ObjectFacts, Objects};
 use crate::testing::FindingKind::Needless;
 use crate::testing::{Cloud, Finding};
@@ -197,6 +197,7 @@ impl Case {
         let healthy = self.listing.at(path).filter(|record| {
             let facts = ledger.records.get(&record.id);
             facts.is_some_and(|facts| facts.was_created && !facts.is_given_up)
+                && !self.has_retyped_owner(record, ledger)
         });
         let mut existing = healthy.filter_map(|record| record.object.as_ref());
         // A create that is answered with the existing object's id makes nothing.
@@ -210,6 +211,16 @@ impl Case {
             }
             None => Ok(()),
         }
+    }
+
+    /// Whether a record lies in a group that becomes a chain, or in a chain that becomes a group.
+    /// A change of type replaces the owner, and so everything inside it.
+    fn has_retyped_owner(&self, record: &Listed, ledger: &Ledger) -> bool {
+        let wanted = (self.wiring.owners.keys()).filter_map(|id| self.listing.record(id));
+        let mut owners = ledger
+            .owners_of(&record.id)
+            .filter_map(|(id, _)| self.listing.record(&id));
+        owners.any(|old| (wanted.clone()).any(|new| new.path == old.path && new.role != old.role))
     }
 }
 
