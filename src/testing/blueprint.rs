@@ -5,7 +5,7 @@ use std::fmt;
 use serde_json::Value;
 
 use super::design::{Chain, Element, Facet, Group, INPUTS, Input, MemberType, Nested, Policy};
-use super::design::{Shape, Sheet, Term, Traits};
+use super::design::{Shape, TemplateModel, Term, Traits};
 use super::judge::check_converged;
 use super::{Cloud, Design, Finding};
 use crate::{DeletionPolicy, Error, StackId, StackSpec, View};
@@ -98,7 +98,7 @@ pub enum ChainEdit {
 
 pub(super) const NAMES: u8 = 5;
 
-fn text(name: u8) -> String {
+fn name_text(name: u8) -> String {
     let letter = char::from(b'A' + name % NAMES).to_string();
     letter.repeat(1 + usize::from(name / NAMES))
 }
@@ -123,9 +123,9 @@ impl Blueprint {
             (1, None) => owner_of(part.element(), holder_of(part)),
             _ => owner_of(part.element(), group_of(part)),
         };
-        Design::new(Sheet {
+        Design::new(TemplateModel {
             elements: self.parts.iter().map(element).collect(),
-            ..Sheet::default()
+            ..TemplateModel::default()
         })
     }
 
@@ -174,13 +174,14 @@ impl Blueprint {
             Rename(_) => {
                 part.name = (name + NAMES) % (2 * NAMES);
                 let new = Some(part.name);
-                (self.parts.iter_mut())
-                    .for_each(|other| other.refer(|old| if old == name { new } else { Some(old) }));
+                (self.parts.iter_mut()).for_each(|other| {
+                    other.map_references(|old| if old == name { new } else { Some(old) })
+                });
             }
             Remove(_) => {
                 self.parts.retain(|other| other.name != name);
                 (self.parts.iter_mut())
-                    .for_each(|other| other.refer(|old| (old != name).then_some(old)));
+                    .for_each(|other| other.map_references(|old| (old != name).then_some(old)));
             }
         }
         self
@@ -224,7 +225,7 @@ impl PartChain {
 impl Part {
     /// Renames each resource that this part refers to. Where `to` returns `None`, the reference is
     /// dropped.
-    pub(super) fn refer(&mut self, to: impl Fn(u8) -> Option<u8>) {
+    pub(super) fn map_references(&mut self, to: impl Fn(u8) -> Option<u8>) {
         self.after = self.after.and_then(&to);
         for source in &mut self.sources {
             let moved = match *source {
@@ -242,7 +243,7 @@ impl Part {
     }
 
     fn element(&self) -> Element {
-        let read = |name, facet| Term::Read(text(name).into(), facet);
+        let read = |name, facet| Term::Read(name_text(name).into(), facet);
         let traits = Traits {
             key: self.key,
             is_unique: self.is_unique,
@@ -256,13 +257,13 @@ impl Part {
                 Source::Out(name) => read(name, Facet::Out),
                 Source::Relay(name) => read(name, Facet::Relay),
             }),
-            after: self.after.map(|name| text(name).into()),
+            after: self.after.map(|name| name_text(name).into()),
             policy: Policy::Written(match self.is_retained {
                 true => DeletionPolicy::Retain,
                 false => DeletionPolicy::Delete,
             }),
             has_secret: self.has_secret,
-            ..Element::new(text(self.name), Shape::Object(traits))
+            ..Element::new(name_text(self.name), Shape::Object(traits))
         }
     }
 }
@@ -279,7 +280,7 @@ fn owner_of(object: Element, shape: Shape) -> Element {
 
 /// A nested template that stands in for one resource.
 fn holder_of(part: &Part) -> Shape {
-    let name = text(part.name);
+    let name = name_text(part.name);
     template_of(part.element(), |facet| {
         Term::Read(name.as_str().into(), facet)
     })
@@ -341,14 +342,14 @@ fn template_of(element: Element, output: impl Fn(Facet) -> Term) -> Shape {
         after: None,
         ..element
     };
-    let sheet = Sheet {
+    let template = TemplateModel {
         elements: vec![element],
         id: Some(output(Facet::Id)),
         out: output(Facet::Out),
         relay: output(Facet::Relay),
     };
     Shape::Nested(Nested {
-        sheet,
+        template,
         adviser: None,
     })
 }
@@ -365,9 +366,9 @@ impl fmt::Debug for Blueprint {
                 .map(|(key, source)| match source {
                     Source::Number(0) => None,
                     Source::Number(number) => Some(format!("{key}={number}")),
-                    Source::Id(name) => Some(format!("{key}={}", text(name))),
-                    Source::Out(name) => Some(format!("{key}={}.out", text(name))),
-                    Source::Relay(name) => Some(format!("{key}={}.relay", text(name))),
+                    Source::Id(name) => Some(format!("{key}={}", name_text(name))),
+                    Source::Out(name) => Some(format!("{key}={}.out", name_text(name))),
+                    Source::Relay(name) => Some(format!("{key}={}.relay", name_text(name))),
                 });
             let depth = part.depth(self.nesting);
             let chain = part.chain.as_ref().filter(|_| depth > 0);
@@ -376,7 +377,7 @@ impl fmt::Debug for Blueprint {
             };
             let named = [
                 chain.map(|chain| format!("chain={}", letters(chain))),
-                part.after.map(|name| format!("after={}", text(name))),
+                part.after.map(|name| format!("after={}", name_text(name))),
                 part.key.map(|key| format!("key={key}")),
             ];
             let flags = [
@@ -389,10 +390,10 @@ impl fmt::Debug for Blueprint {
                 (depth > 1 && chain.is_none(), "in-group"),
                 (depth > 1 && chain.is_some(), "of-templates"),
             ];
-            let flags = flags.map(|(is_so, word)| is_so.then(|| word.into()));
+            let flags = flags.map(|(is_set, word)| is_set.then(|| word.into()));
             match Vec::from_iter(sources.chain(named).chain(flags).flatten()).join(" ") {
-                notes if notes.is_empty() => list.entry(&format_args!("{}", text(part.name))),
-                notes => list.entry(&format_args!("{}({notes})", text(part.name))),
+                notes if notes.is_empty() => list.entry(&format_args!("{}", name_text(part.name))),
+                notes => list.entry(&format_args!("{}({notes})", name_text(part.name))),
             };
         }
         list.finish()

@@ -25,10 +25,10 @@ use crate::{State, StateBuilder, Timestamp};
 /// # Ok::<(), orchstate::Error>(())
 /// ```
 #[derive(Clone, Debug, Default)]
-pub struct ManualClock(Arc<Mutex<Hands>>);
+pub struct ManualClock(Arc<Mutex<Readings>>);
 
 #[derive(Debug, Default)]
-struct Hands {
+struct Readings {
     wall: Timestamp,
     steady: Duration,
 }
@@ -68,17 +68,17 @@ impl ManualClock {
     /// Lets time pass. Nothing expires until a transaction [acts on
     /// that](crate::Transaction::expire).
     pub fn advance(&self, time: Duration) {
-        let mut hands = self.0.lock();
-        hands.wall += time;
-        hands.steady = hands.steady.saturating_add(time);
+        let mut readings = self.0.lock();
+        readings.wall += time;
+        readings.steady = readings.steady.saturating_add(time);
     }
 
     /// Lets time pass until the wall clock shows `time`. If `time` is in the past, the wall clock
     /// [steps back](Self::step_back) instead.
     pub fn set(&self, time: Timestamp) {
-        let mut hands = self.0.lock();
-        hands.steady = hands.steady.saturating_add(time - hands.wall);
-        hands.wall = time;
+        let mut readings = self.0.lock();
+        readings.steady = readings.steady.saturating_add(time - readings.wall);
+        readings.wall = time;
     }
 
     /// Sets the wall clock ahead, while no time passes.

@@ -2,14 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde_json::{Map, Value};
+use serde_json::Value;
 use smol_str::SmolStr;
 
 use super::FindingKind::Stuck;
 use super::design::ADVICE;
-use super::judge::{Answer, Judge};
-use super::{Design, Fault, Finding, PreviewCheck, Request, Service};
-use crate::{Action, ActionId, ActionKind, Outcome, Preview, ResourceId, StackId, View};
+use super::judge::{Answer, Judge, is_keyed, object_of};
+use super::{Design, Fault, Finding, Object, Request, Service};
+use crate::{Action, ActionId, ActionKind, Outcome, StackId, View};
 
 /// A simulated cloud that carries out the actions of any template. The cloud tracks which object
 /// uses which, and returns a [`Finding`] for an action that would do harm. A repeated action gets
@@ -40,20 +40,6 @@ pub struct Cloud {
     judge: Judge,
 }
 
-/// One object in a [`Cloud`].
-#[derive(Clone, Debug, Default)]
-#[non_exhaustive]
-pub struct Object {
-    /// The record whose create made or last found the object. An object that was
-    /// [added](Cloud::add) has none.
-    pub record: Option<ResourceId>,
-    /// The properties of the last create or update.
-    pub properties: Map<String, Value>,
-    /// The objects whose ids this object has been given, and which it may be using.
-    pub uses: BTreeSet<String>,
-    pub(super) resource_type: SmolStr,
-}
-
 impl Cloud {
     /// Creates a cloud without objects.
     #[must_use]
@@ -81,24 +67,13 @@ impl Cloud {
     /// The id of the object that an action is about, or is to make.
     #[must_use]
     pub fn object_of(action: &Action) -> Option<String> {
-        if action.kind() != ActionKind::Create {
-            return action.physical_id().map(String::from);
-        }
-        let (properties, record) = (action.properties(), action.resource().to_string());
-        if let Some(key) = properties.get("key").and_then(Value::as_u64) {
-            return Some(format!("{KEYED}{key}-{}", action.resource_type()));
-        }
-        if properties.get("numbered") == Some(&Value::Bool(true)) {
-            let count = record.split(|digit: char| !digit.is_ascii_digit()).next();
-            return Some(format!("47{:0>3}", count.unwrap_or_default()));
-        }
-        Some(format!("{}-{record}", action.name()))
+        object_of(action)
     }
 
     /// Whether an object is named after its `key`.
     #[must_use]
     pub fn is_keyed(id: &str) -> bool {
-        id.starts_with(KEYED)
+        is_keyed(id)
     }
 
     /// The objects whose ids are anywhere in an action's properties.
@@ -137,12 +112,6 @@ impl Cloud {
         self.judge.may_refuse(stack, design)
     }
 
-    /// Keeps the preview of a request that is about to be made, to compare later with what
-    /// happened.
-    pub fn expect(&self, view: &View, stack: &StackId, preview: Preview) -> PreviewCheck {
-        self.judge.expect(view, stack, preview)
-    }
-
     /// Checks that each record's object exists and was made for that record, and that each object
     /// is listed or was retained. If the cloud is [told](Self::tell) about a stack's requests, this
     /// also checks that a reached template has the right objects with the right values. Call this
@@ -174,7 +143,7 @@ impl Cloud {
         })
     }
 
-    pub(super) fn judge_of_stacks(&self) -> &Judge {
+    pub(super) fn stack_judge(&self) -> &Judge {
         &self.judge
     }
 
@@ -243,38 +212,13 @@ impl Cloud {
     }
 }
 
-impl Object {
-    /// Whether an action's properties differ in one that cannot be updated. A null counts as left
-    /// out.
-    pub(super) fn needs_replacement(&self, action: &Action) -> bool {
-        ["fixed", "key"].into_iter().any(|key| {
-            let [old, new] = [&self.properties, action.properties()]
-                .map(|properties| properties.get(key).unwrap_or(&Value::Null));
-            old != new
-        })
-    }
-
-    /// Whether a delete is aimed at this object. If the create was never answered, the delete has
-    /// no physical id, and the record identifies the object.
-    pub(super) fn is_deleted_by(&self, id: &str, delete: &Action) -> bool {
-        match delete.physical_id() {
-            Some(named) => named == id,
-            None => self.record == Some(*delete.resource()),
-        }
-    }
-}
-
-/// The prefix of an id that comes from a `key`. No other id starts this way, because a resource's
-/// name cannot contain a slash.
-const KEYED: &str = "key/";
-
 impl Service for Cloud {
     type Request = Action;
     type Answer = Outcome;
 
     fn judge(&mut self, view: &View, action: &Action) -> Result<(), Finding> {
-        let spelled = self.used_by(action).into_iter().map(SmolStr::from);
-        (self.judge).claim(view, action, spelled.collect(), &self.objects)
+        let given_ids = self.used_by(action).into_iter().map(SmolStr::from);
+        (self.judge).claim(view, action, given_ids.collect(), &self.objects)
     }
 
     fn serve(&mut self, action: &Action, fault: Option<Fault>) -> Outcome {

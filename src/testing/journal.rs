@@ -194,13 +194,15 @@ impl Journal {
         let commits = self
             .commits()
             .into_iter()
-            .filter(|it| it.revision() <= revision);
-        let journal = Vec::from_iter(commits.flat_map(|it| it.as_bytes().to_vec()));
+            .filter(|changes| changes.revision() <= revision);
+        let journal = Vec::from_iter(commits.flat_map(|changes| changes.as_bytes().to_vec()));
         let (state, image) = (
-            builder.build().map_err(|it| lost(&it))?,
+            builder.build().map_err(|error| lost(&error))?,
             self.0.lock().image.clone(),
         );
-        _ = state.recover(&*image, &*journal).map_err(|it| lost(&it))?;
+        _ = state
+            .recover(&*image, &*journal)
+            .map_err(|error| lost(&error))?;
         let recovered = state.snapshot();
         if recovered.position() != seen.position() {
             return Err(lost(&format_args!(
@@ -223,7 +225,7 @@ impl Journal {
             disk.journal
                 .truncate(length.try_into().unwrap_or(usize::MAX));
         }
-        disk.tip = Some(state.snapshot().position()).filter(|it| it.revision().get() > 0);
+        disk.tip = Some(state.snapshot().position()).filter(|tip| tip.revision().get() > 0);
         (disk.boot, disk.is_down) = (disk.boot + 1, false);
         Ok(())
     }

@@ -29,7 +29,7 @@ pub struct Mirror {
     /// row.
     held: Rows,
     follows_changes_within_rows: bool,
-    expectations: Vec<Box<dyn Fold>>,
+    expectations: Vec<Box<dyn TableCheck>>,
     position: Option<Position>,
 }
 
@@ -95,19 +95,19 @@ impl Mirror {
     /// [`Diverged`], with a row that differs.
     pub fn check(&mut self, state: &State) -> Result<Vec<Event>, Finding> {
         let (events, mut fresh) = (self.read()?, Rows::new());
-        let first =
-            (self.open)(state).and_then(|mut it| Ok(it.try_recv()?.ok_or(WatchError::Closed)?));
+        let first = (self.open)(state)
+            .and_then(|mut watcher| Ok(watcher.try_recv()?.ok_or(WatchError::Closed)?));
         let first = first
             .map_err(|error| Diverged.found(format!("a new watcher gives no snapshot: {error}")))?;
         for change in first.iter() {
             fresh.extend(
                 (self.version(change.new))
-                    .map(|it| ((change.table, format!("{:?}", change.key)), it)),
+                    .map(|version| ((change.table, format!("{:?}", change.key)), version)),
             );
         }
         compare(&self.held, &fresh)?;
         let view = state.snapshot();
-        (self.expectations.iter()).try_for_each(|it| it.check(&view))?;
+        (self.expectations.iter()).try_for_each(|table| table.check(&view))?;
         Ok(events)
     }
 
@@ -129,7 +129,7 @@ impl Mirror {
         let last = self
             .position
             .replace(event.position())
-            .map(|it| it.revision());
+            .map(|position| position.revision());
         Diverged.unless(last.is_some() || event.is_snapshot(), || {
             "its first event is no snapshot".into()
         })?;
@@ -137,18 +137,20 @@ impl Mirror {
             self.held.clear();
         }
         for change in event.iter() {
-            let is_news = last < Some(change.revision) && change.revision <= event.revision();
+            let is_newer = last < Some(change.revision) && change.revision <= event.revision();
             let key = (change.table, format!("{:?}", change.key));
             let held = match self.version(change.new) {
                 Some(new) => self.held.insert(key, new),
                 None => self.held.remove(&key),
             };
-            let follows = held == self.version(change.old) && (is_news || event.is_snapshot());
+            let follows = held == self.version(change.old) && (is_newer || event.is_snapshot());
             Diverged.unless(follows, || {
                 format!("{change:?} does not follow {held:?} at {last:?}")
             })?;
         }
-        self.expectations.iter_mut().for_each(|it| it.apply(event));
+        self.expectations
+            .iter_mut()
+            .for_each(|table| table.apply(event));
         Ok(())
     }
 
@@ -181,7 +183,7 @@ fn compare<K: Ord + Debug, V: PartialEq + Debug>(
     })
 }
 
-trait Fold {
+trait TableCheck {
     fn apply(&mut self, event: &Event);
     fn check(&self, view: &View) -> Result<(), Finding>;
 }
@@ -194,7 +196,7 @@ struct Expectation<R: Record, V> {
 
 type Expected<R, V> = Box<dyn Fn(&Row<R>) -> Option<V>>;
 
-impl<R: Record, V: Debug + PartialEq> Fold for Expectation<R, V> {
+impl<R: Record, V: Debug + PartialEq> TableCheck for Expectation<R, V> {
     fn apply(&mut self, event: &Event) {
         if event.is_snapshot() {
             self.held.clear();

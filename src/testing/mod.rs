@@ -5,8 +5,6 @@
 
 #[cfg(feature = "stack")]
 mod blueprint;
-#[cfg(feature = "fleet")]
-mod catalogue;
 mod clock;
 #[cfg(feature = "stack")]
 mod cloud;
@@ -14,13 +12,11 @@ mod cloud;
 mod design;
 mod finding;
 #[cfg(feature = "fleet")]
-mod instances;
+mod fleet;
 mod journal;
 #[cfg(feature = "stack")]
 mod judge;
 mod mirror;
-#[cfg(feature = "fleet")]
-mod operation;
 mod remote;
 mod secret;
 pub mod strategy;
@@ -29,18 +25,16 @@ pub mod strategy;
 pub use blueprint::{Blueprint, ChainEdit, Edit};
 pub use clock::ManualClock;
 #[cfg(feature = "stack")]
-pub use cloud::{Cloud, Object};
+pub use cloud::Cloud;
 #[cfg(feature = "stack")]
 pub use design::Design;
 pub use finding::{Finding, FindingKind};
 #[cfg(feature = "fleet")]
-pub use instances::{InstanceCall, Instances};
+pub use fleet::{FleetOperation, InstanceCall, Instances};
 pub use journal::{Crash, Journal, Tear};
 #[cfg(feature = "stack")]
-pub use judge::{PreviewCheck, Request};
+pub use judge::{Object, PreviewCheck, Request};
 pub use mirror::Mirror;
-#[cfg(feature = "fleet")]
-pub use operation::FleetOperation;
 /// The version of proptest that the [strategies](strategy) are built with.
 pub use proptest;
 pub use remote::{CallId, Fault, Remote, Reply, Service};

@@ -167,11 +167,11 @@ impl<S: Service> Remote<S> {
     }
 
     fn serve(&mut self, request: &S::Request) -> (Duration, Reply<S::Answer>) {
-        let fated = self
+        let scheduled = self
             .faults
             .iter()
             .position(|(_, is_target)| is_target(request));
-        let (delay, fault) = match fated.map(|at| self.faults.remove(at).0) {
+        let (delay, fault) = match scheduled.map(|at| self.faults.remove(at).0) {
             Some(Fault::Slow(seconds)) => (Duration::from_secs(seconds.into()), None),
             Some(Fault::Lost) => return (Self::TIMEOUT, Reply::TimedOut),
             Some(Fault::Silent) => (Duration::MAX, None),

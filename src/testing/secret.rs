@@ -32,9 +32,11 @@ pub fn check_no_secret(text: &str) -> Result<(), Finding> {
         "zd29yzgzpc2",
     ];
     let prefixes = ["0x", r"\x", r"\n", r"\r", r"\t"];
-    let digits = (prefixes.iter()).fold(text.to_ascii_lowercase(), |text, it| text.replace(it, ""));
+    let digits = (prefixes.iter()).fold(text.to_ascii_lowercase(), |text, prefix| {
+        text.replace(prefix, "")
+    });
     let bare = String::from_iter(digits.chars().filter(char::is_ascii_alphanumeric));
-    match SPELLINGS.iter().find_map(|it| bare.find(it)) {
+    match SPELLINGS.iter().find_map(|spelling| bare.find(spelling)) {
         Some(at) => {
             let before = bare.get(at.saturating_sub(80)..at).unwrap_or_default();
             Err(FindingKind::Secret.found(format!("after {before:?}, in {:?}", cut(text, 500))))

@@ -2,8 +2,9 @@
 
 use std::fmt;
 
-use super::{Design, Element, Group, INPUTS, MemberType, Policy, Removal, Shape, Sheet};
-use super::{Switch, Term, Traits};
+use super::model::{Design, Element, Group, MemberType, Policy, Removal, Shape, TemplateModel};
+use super::model::{Switch, Term, Traits};
+use super::render::INPUTS;
 use crate::DeletionPolicy;
 
 impl fmt::Debug for Design {
@@ -12,7 +13,7 @@ impl fmt::Debug for Design {
     }
 }
 
-impl fmt::Display for Sheet {
+impl fmt::Display for TemplateModel {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let elements = Vec::from_iter(self.elements.iter().map(Element::to_string));
         f.write_str(&elements.join(", "))?;
@@ -67,11 +68,11 @@ impl fmt::Display for Element {
         let Some(nested) = self.shape.nested() else {
             return Ok(());
         };
-        write!(f, "{{{}}}", nested.sheet)?;
+        write!(f, "{{{}}}", nested.template)?;
         if let Shape::Chain(chain) = &self.shape
             && let Some(second) = chain.shape(MemberType::B).nested()
         {
-            write!(f, "{{{}}}", second.sheet)?;
+            write!(f, "{{{}}}", second.template)?;
         }
         (nested.adviser.iter()).try_for_each(|adviser| write!(f, "<{adviser}>"))
     }
@@ -93,8 +94,8 @@ fn note(key: &str, term: &Term) -> Option<String> {
     (*term != Term::default()).then(|| format!("{key}={term}"))
 }
 
-fn flag(is_so: bool, word: &str) -> Option<String> {
-    is_so.then(|| word.into())
+fn flag(is_set: bool, word: &str) -> Option<String> {
+    is_set.then(|| word.into())
 }
 
 fn object_notes(traits: Traits) -> [Option<String>; 5] {

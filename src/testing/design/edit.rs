@@ -3,9 +3,11 @@
 use smol_str::{SmolStr, ToSmolStr};
 
 use super::dice::Dice;
+use super::model::{
+    Chain, Design, Element, Group, MemberType, Policy, Removal, Shape, TemplateModel,
+};
+use super::model::{Nested, Switch, Term, path_in};
 use super::random::NAMES;
-use super::{Chain, Design, Element, Group, MemberType, Policy, Removal, Shape, Sheet};
-use super::{Switch, Term, path_in};
 use crate::testing::Cloud;
 use crate::{DeletionPolicy, ResourceFilter, StackId, View};
 
@@ -20,19 +22,19 @@ impl Design {
             stack,
             cloud,
         };
-        let mut root = Sheet::clone(&self.root);
-        editor.edit_sheet(&mut root, "", 0);
+        let mut root = TemplateModel::clone(&self.root);
+        editor.edit_template(&mut root, "", 0);
         if editor.dice.percent(25) {
-            editor.edit_sheet(&mut root, "", 0);
+            editor.edit_template(&mut root, "", 0);
         }
-        Self::mended(root)
+        Self::valid_from(root)
     }
 
     /// Returns the designs that each lack one resource, or one detail of a resource. Use them to
     /// shrink a failing history.
     #[must_use]
     pub fn simpler(&self) -> Vec<Self> {
-        let simpler = self.root.simpler().into_iter().map(Self::mended);
+        let simpler = self.root.simpler().into_iter().map(Self::valid_from);
         simpler.filter(|design| design != self).collect()
     }
 }
@@ -45,25 +47,28 @@ struct Editor<'a> {
 }
 
 impl Editor<'_> {
-    fn edit_sheet(&mut self, sheet: &mut Sheet, owner: &str, depth: u8) {
-        let at = self.dice.pick(0..sheet.elements.len()).unwrap_or_default();
+    fn edit_template(&mut self, template: &mut TemplateModel, owner: &str, depth: u8) {
+        let at = self
+            .dice
+            .pick(0..template.elements.len())
+            .unwrap_or_default();
         let free = NAMES
             .into_iter()
-            .filter(|name| sheet.element(name).is_none());
+            .filter(|name| template.element(name).is_none());
         let free = self.dice.pick(free);
-        let Some((earlier, [element, ..])) = sheet.elements.split_at_mut_checked(at) else {
-            return self.dice.add_element(sheet, depth);
+        let Some((earlier, [element, ..])) = template.elements.split_at_mut_checked(at) else {
+            return self.dice.add_element(template, depth);
         };
         match (self.dice.below(100), free) {
-            (0..8, _) => drop(sheet.elements.remove(at)),
-            (8..14, _) => self.dice.add_element(sheet, depth),
+            (0..8, _) => drop(template.elements.remove(at)),
+            (8..14, _) => self.dice.add_element(template, depth),
             (14..19, Some(new)) => {
                 let old = std::mem::replace(&mut element.name, new.into());
-                sheet.rename(&old, new);
+                template.rename(&old, new);
             }
-            (19..21, _) => sheet.out = self.dice.term(&sheet.elements, 85),
+            (19..21, _) => template.out = self.dice.term(&template.elements, 85),
             // Reversing the order lets later edits add dependencies in the opposite direction.
-            (21..23, _) => sheet.elements.reverse(),
+            (21..23, _) => template.elements.reverse(),
             _ => self.edit_element(element, earlier, owner, depth),
         }
     }
@@ -86,13 +91,13 @@ impl Editor<'_> {
             if let Some(second) = chain.shape_mut(MemberType::B).nested_mut()
                 && self.dice.percent(25)
             {
-                return self.edit_sheet(&mut second.sheet, &path, depth + 1);
+                return self.edit_template(&mut second.template, &path, depth + 1);
             }
         }
         if let Some(nested) = element.shape.nested_mut()
             && self.dice.percent(35)
         {
-            return self.edit_sheet(&mut nested.sheet, &path, depth + 1);
+            return self.edit_template(&mut nested.template, &path, depth + 1);
         }
         let [v, fixed, link] = &mut element.inputs;
         // Rolling updates and delete-firsts need particular edits, which would otherwise be rare.
@@ -134,7 +139,7 @@ impl Editor<'_> {
         let Some(nested) = owner.shape.nested_mut().filter(|_| self.dice.percent(40)) else {
             return;
         };
-        if let Some(inner) = self.dice.pick(&mut nested.sheet.elements) {
+        if let Some(inner) = self.dice.pick(&mut nested.template.elements) {
             inner.policy = match nested.adviser.is_some() && self.dice.percent(60) {
                 true => Policy::Advised,
                 false => self.other_policy(inner.policy),
@@ -214,7 +219,7 @@ fn flip(term: &mut Term) {
     *term = Term::Number((*term == Term::Number(0)).into());
 }
 
-impl Sheet {
+impl TemplateModel {
     fn rename(&mut self, old: &str, new: &str) {
         let mut terms = Vec::from_iter(self.id.iter_mut().chain([&mut self.out, &mut self.relay]));
         let mut names = Vec::new();
@@ -234,22 +239,22 @@ impl Sheet {
 
     fn simpler(&self) -> Vec<Self> {
         let with = |at: usize, replacement: Option<Element>| {
-            let mut sheet = self.clone();
-            sheet.elements.splice(at..=at, replacement);
-            sheet
+            let mut template = self.clone();
+            template.elements.splice(at..=at, replacement);
+            template
         };
-        let mut sheets = Vec::from_iter((0..self.elements.len()).map(|at| with(at, None)));
+        let mut templates = Vec::from_iter((0..self.elements.len()).map(|at| with(at, None)));
         for (at, element) in self.elements.iter().enumerate() {
             let simpler = element.simpler().into_iter();
-            sheets.extend(simpler.map(|simpler| with(at, Some(simpler))));
+            templates.extend(simpler.map(|simpler| with(at, Some(simpler))));
         }
         let changes: [fn(&mut Self); 3] = [
-            |sheet| sheet.id = None,
-            |sheet| sheet.out = Term::default(),
-            |sheet| sheet.relay = Term::default(),
+            |template| template.id = None,
+            |template| template.out = Term::default(),
+            |template| template.relay = Term::default(),
         ];
-        sheets.extend(changed(self, changes));
-        sheets
+        templates.extend(changed(self, changes));
+        templates
     }
 }
 
@@ -283,9 +288,9 @@ impl Shape {
         match self {
             Self::Object(_) | Self::Value => {}
             Self::Nested(nested) => {
-                shapes.extend(nested.sheet.simpler().into_iter().map(|sheet| {
+                shapes.extend(nested.template.simpler().into_iter().map(|template| {
                     let adviser = nested.adviser.clone();
-                    Self::Nested(super::Nested { sheet, adviser })
+                    Self::Nested(Nested { template, adviser })
                 }));
             }
             Self::Group(group) => {

@@ -3,8 +3,8 @@
 use smol_str::{SmolStr, ToSmolStr};
 
 use super::dice::Dice;
-use super::{Chain, Design, Element, Facet, Group, Input, MemberType, Nested, Policy};
-use super::{Removal, Rolling, Shape, Sheet, Switch, Term, Traits};
+use super::model::{Chain, Design, Element, Facet, Group, Input, MemberType, Nested, Policy};
+use super::model::{Removal, Rolling, Shape, Switch, TemplateModel, Term, Traits};
 use crate::DeletionPolicy;
 
 /// There are few names, so that two designs often share one.
@@ -21,38 +21,38 @@ impl Design {
         // A flat design starts at the depth where nothing more is nested.
         let depth = if dice.percent(20) { DEEPEST + 1 } else { 0 };
         let size = if depth == 0 { 4 } else { 5 };
-        Self::mended(dice.sheet(size, depth))
+        Self::valid_from(dice.template(size, depth))
     }
 
     /// Drops the references that lead nowhere, and the keys that would name one object twice.
-    pub(super) fn mended(mut root: Sheet) -> Self {
-        root.mend(Surroundings::default(), &mut Vec::new());
+    pub(super) fn valid_from(mut root: TemplateModel) -> Self {
+        root.make_valid(Surroundings::default(), &mut Vec::new());
         (root.id, root.out, root.relay) = Default::default();
         Self::new(root)
     }
 }
 
 impl Dice {
-    fn sheet(&mut self, most: u8, depth: u8) -> Sheet {
-        let mut sheet = Sheet::default();
+    fn template(&mut self, most: u8, depth: u8) -> TemplateModel {
+        let mut template = TemplateModel::default();
         for _ in 0..=self.below(most) {
-            self.add_element(&mut sheet, depth);
+            self.add_element(&mut template, depth);
         }
-        let id = self.pick(&sheet.elements).filter(|_| self.percent(50));
-        sheet.id = id.map(|element| Term::Read(element.name.clone(), Facet::Id));
-        sheet.out = self.term(&sheet.elements, 85);
-        sheet.relay = self.term(&sheet.elements, 60);
-        sheet
+        let id = self.pick(&template.elements).filter(|_| self.percent(50));
+        template.id = id.map(|element| Term::Read(element.name.clone(), Facet::Id));
+        template.out = self.term(&template.elements, 85);
+        template.relay = self.term(&template.elements, 60);
+        template
     }
 
-    pub(super) fn add_element(&mut self, sheet: &mut Sheet, depth: u8) {
+    pub(super) fn add_element(&mut self, template: &mut TemplateModel, depth: u8) {
         let free = NAMES
             .into_iter()
-            .filter(|name| sheet.element(name).is_none());
+            .filter(|name| template.element(name).is_none());
         let Some(name) = self.pick(free.take(3)) else {
             return;
         };
-        let earlier = &sheet.elements;
+        let earlier = &template.elements;
         let after = self.pick(earlier).filter(|_| self.percent(20));
         let element = Element {
             inputs: [45, 25, 50].map(|chance| self.term(earlier, chance)),
@@ -62,7 +62,7 @@ impl Dice {
             has_secret: self.percent(10),
             ..Element::new(name, self.shape(earlier, depth))
         };
-        sheet.elements.push(element);
+        template.elements.push(element);
     }
 
     pub(super) fn shape(&mut self, earlier: &[Element], depth: u8) -> Shape {
@@ -115,13 +115,16 @@ impl Dice {
     }
 
     fn nested(&mut self, earlier: &[Element], most: u8, depth: u8) -> Shape {
-        let mut sheet = self.sheet(most, depth + 1);
+        let mut template = self.template(most, depth + 1);
         let adviser = self.pick(earlier).filter(|_| self.percent(40));
         let adviser = adviser.map(|element| element.name.clone());
-        if let Some(advised) = self.pick(&mut sheet.elements).filter(|_| adviser.is_some()) {
+        if let Some(advised) = self
+            .pick(&mut template.elements)
+            .filter(|_| adviser.is_some())
+        {
             advised.policy = Policy::Advised;
         }
-        Shape::Nested(Nested { sheet, adviser })
+        Shape::Nested(Nested { template, adviser })
     }
 
     fn traits(&mut self) -> Traits {
@@ -175,7 +178,7 @@ impl Dice {
         let (name, facet) = (source.name.clone(), self.pick(Facet::ALL));
         let facet = facet.unwrap_or(Facet::Id);
         let inner = source.shape.nested().filter(|_| self.percent(25));
-        match inner.and_then(|nested| self.pick(&nested.sheet.elements)) {
+        match inner.and_then(|nested| self.pick(&nested.template.elements)) {
             Some(inner) => Term::Inside(name, inner.name.clone(), facet),
             None => Term::Read(name, facet),
         }
@@ -192,19 +195,19 @@ struct Surroundings {
     is_advised: bool,
 }
 
-impl Sheet {
-    fn mend(&mut self, around: Surroundings, keys: &mut Vec<u8>) {
-        let mut earlier = Sheet::default();
+impl TemplateModel {
+    fn make_valid(&mut self, around: Surroundings, keys: &mut Vec<u8>) {
+        let mut earlier = TemplateModel::default();
         for mut element in std::mem::take(&mut self.elements) {
             if earlier.element(&element.name).is_none() {
-                element.mend(&earlier, around, keys);
+                element.make_valid(&earlier, around, keys);
                 earlier.elements.push(element);
             }
         }
         self.elements = earlier.elements;
         (self.out, self.relay) = (
-            self.valid(&self.out, around),
-            self.valid(&self.relay, around),
+            self.valid_term(&self.out, around),
+            self.valid_term(&self.relay, around),
         );
         // Only an object's id is sure to tell the members of a group apart.
         let is_object = |name: &SmolStr| self.object(name).is_some();
@@ -222,7 +225,7 @@ impl Sheet {
 
     /// Returns the term if this template can evaluate it, and otherwise the closest term that it
     /// can.
-    fn valid(&self, term: &Term, around: Surroundings) -> Term {
+    fn valid_term(&self, term: &Term, around: Surroundings) -> Term {
         let Some(name) = term.sibling() else {
             let is_valid = around.is_nested || matches!(term, Term::Number(_));
             return if is_valid {
@@ -237,7 +240,7 @@ impl Sheet {
             // The engine makes up the id of an `OS::Heat::None`, so the model cannot know it.
             (Some((Switch::MappedToNone, _)), _) => Term::Read(name.clone(), Facet::Out),
             (Some((_, Shape::Nested(nested))), Term::Inside(_, inner, _))
-                if nested.sheet.object(inner).is_some() =>
+                if nested.template.object(inner).is_some() =>
             {
                 term.clone()
             }
@@ -248,15 +251,15 @@ impl Sheet {
 
     /// The element of a name, if it is an object without a key. No other name can write to such an
     /// object, so the model knows its attributes.
-    fn unshared(&self, name: &str) -> Option<&Element> {
+    fn unkeyed_object(&self, name: &str) -> Option<&Element> {
         let (element, traits) = self.object(name)?;
         traits.key.is_none().then_some(element)
     }
 }
 
 impl Element {
-    fn mend(&mut self, earlier: &Sheet, around: Surroundings, keys: &mut Vec<u8>) {
-        self.inputs = (self.inputs.each_ref()).map(|term| earlier.valid(term, around));
+    fn make_valid(&mut self, earlier: &TemplateModel, around: Surroundings, keys: &mut Vec<u8>) {
+        self.inputs = (self.inputs.each_ref()).map(|term| earlier.valid_term(term, around));
         self.after.take_if(|name| earlier.element(name).is_none());
         if self.policy == Policy::Advised && !around.is_advised {
             self.policy = Policy::Written(DeletionPolicy::Delete);
@@ -269,12 +272,17 @@ impl Element {
             let [_, fixed, link] = &mut self.inputs;
             (*fixed, *link, self.has_secret) = Default::default();
         }
-        self.shape.mend(earlier, around, keys);
+        self.shape.make_valid(earlier, around, keys);
     }
 }
 
 impl Shape {
-    fn mend(&mut self, earlier: &Sheet, mut around: Surroundings, keys: &mut Vec<u8>) {
+    fn make_valid(
+        &mut self,
+        earlier: &TemplateModel,
+        mut around: Surroundings,
+        keys: &mut Vec<u8>,
+    ) {
         match self {
             Self::Object(traits) => {
                 (traits.key).take_if(|key| around.is_repeated || keys.contains(key));
@@ -282,24 +290,24 @@ impl Shape {
             }
             Self::Value => {}
             Self::Nested(nested) => {
-                (nested.adviser).take_if(|name| earlier.unshared(name).is_none());
+                (nested.adviser).take_if(|name| earlier.unkeyed_object(name).is_none());
                 (around.is_nested, around.is_advised) = (true, nested.adviser.is_some());
-                nested.sheet.mend(around, keys);
+                nested.template.make_valid(around, keys);
             }
             Self::Group(group) => {
                 group.removals.retain(|removal| match removal {
                     Removal::Text(_) => true,
                     Removal::OutOf(name) => {
-                        earlier.unshared(name).is_some() && earlier.text_of(removal).is_some()
+                        earlier.unkeyed_object(name).is_some() && earlier.text_of(removal).is_some()
                     }
                 });
                 around.is_repeated = true;
-                group.member.mend(earlier, around, keys);
+                group.member.make_valid(earlier, around, keys);
             }
             Self::Chain(chain) => {
                 (around.is_repeated, around.is_in_chain) = (true, true);
                 let [first, second] = &mut *chain.types;
-                first.mend(earlier, around, keys);
+                first.make_valid(earlier, around, keys);
                 match (&*first, &mut *second) {
                     (Self::Nested(first), Self::Nested(second)) => {
                         second.adviser.clone_from(&first.adviser);
@@ -309,7 +317,7 @@ impl Shape {
                     }
                     (first, second) => second.clone_from(first),
                 }
-                second.mend(earlier, around, keys);
+                second.make_valid(earlier, around, keys);
             }
         }
     }

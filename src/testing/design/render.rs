@@ -2,21 +2,23 @@
 
 use serde_json::{Map, Value, json};
 
-use super::{Design, Element, Facet, Group, MemberType, Policy, Removal, Shape, Sheet};
-use super::{Switch, Term, path_in};
+use super::model::{
+    Design, Element, Facet, Group, MemberType, Policy, Removal, Shape, TemplateModel,
+};
+use super::model::{Switch, Term, path_in};
 use crate::testing::SECRET;
 use crate::{DeletionPolicy, Environment, Error, StackSpec, Template};
 
-pub(in crate::testing) const GROUP: &str = "OS::Heat::ResourceGroup";
-pub(in crate::testing) const CHAIN: &str = "OS::Heat::ResourceChain";
-pub(in crate::testing) const VALUE: &str = "OS::Heat::Value";
-pub(in crate::testing) const NONE: &str = "OS::Heat::None";
+pub(crate) const GROUP: &str = "OS::Heat::ResourceGroup";
+pub(crate) const CHAIN: &str = "OS::Heat::ResourceChain";
+pub(crate) const VALUE: &str = "OS::Heat::Value";
+pub(crate) const NONE: &str = "OS::Heat::None";
 /// The properties that an object's inputs become.
-pub(in crate::testing) const INPUTS: [&str; 3] = ["v", "fixed", "link"];
+pub(crate) const INPUTS: [&str; 3] = ["v", "fixed", "link"];
 /// The attribute that gives a deletion policy.
-pub(in crate::testing) const ADVICE: &str = "advice";
+pub(crate) const ADVICE: &str = "advice";
 /// The root's parameter that holds the design's fingerprint.
-pub(in crate::testing) const FINGERPRINT: &str = "design";
+pub(crate) const FINGERPRINT: &str = "design";
 
 impl Design {
     /// Builds the request: the templates, the environment, and [`SECRET`] as a hidden parameter.
@@ -50,9 +52,9 @@ impl Design {
     }
 }
 
-impl Sheet {
+impl TemplateModel {
     /// The `resources` section of a template that nests nothing.
-    pub(in crate::testing) fn flat_resources(&self) -> Value {
+    pub(crate) fn flat_resources(&self) -> Value {
         let resources = Rendering::default().resources(self, "");
         resources.unwrap_or_default().into()
     }
@@ -94,7 +96,7 @@ impl Rendering {
     /// Renders one template. `owner` is a path in the form that [`file_name`] takes.
     fn template(
         &mut self,
-        sheet: &Sheet,
+        template: &TemplateModel,
         owner: &str,
         parameters: Value,
         outputs: Map<String, Value>,
@@ -102,23 +104,28 @@ impl Rendering {
         let sections = [
             ("heat_template_version", "wallaby".into()),
             ("parameters", parameters),
-            ("resources", self.resources(sheet, owner)?.into()),
+            ("resources", self.resources(template, owner)?.into()),
             ("outputs", outputs.into()),
         ];
         Ok(Template::try_from(Value::from_iter(sections))?)
     }
 
-    fn resources(&mut self, sheet: &Sheet, owner: &str) -> Result<Map<String, Value>, Error> {
+    fn resources(
+        &mut self,
+        template: &TemplateModel,
+        owner: &str,
+    ) -> Result<Map<String, Value>, Error> {
         let mut resources = Map::new();
-        for element in &sheet.elements {
+        for element in &template.elements {
             let path = path_in(owner, &element.name);
-            let (written, properties) = self.typed(sheet, element, &element.shape, &path)?;
+            let (written, properties) =
+                self.type_and_properties(template, element, &element.shape, &path)?;
             if element.switch == Switch::MappedToNone {
                 let environment = self.environment.take().unwrap_or_default();
                 self.environment = Some(environment.map_type_at(&path, &written, NONE));
             }
             let policy = match element.policy {
-                Policy::Written(policy) => word(policy).into(),
+                Policy::Written(policy) => policy_name(policy).into(),
                 Policy::Advised => json!({"get_param": "policy"}),
             };
             let keys = [
@@ -139,15 +146,15 @@ impl Rendering {
     }
 
     /// The type and the properties of an element, or of its members.
-    fn typed(
+    fn type_and_properties(
         &mut self,
-        sheet: &Sheet,
+        template: &TemplateModel,
         element: &Element,
         shape: &Shape,
         path: &str,
     ) -> Result<(String, Value), Error> {
         let inputs =
-            || (INPUTS.into_iter()).zip(element.inputs.iter().map(|term| sheet.term(term)));
+            || (INPUTS.into_iter()).zip(element.inputs.iter().map(|term| template.term(term)));
         let secret = match element.has_secret {
             true => json!({"get_param": "secret"}),
             false => "".into(),
@@ -158,7 +165,7 @@ impl Rendering {
                     ("key", traits.key.into()),
                     ("unique", traits.is_unique.into()),
                     ("secret", secret),
-                    (ADVICE, word(traits.advice).into()),
+                    (ADVICE, policy_name(traits.advice).into()),
                 ];
                 let numbered = traits.is_numbered.then_some(("numbered", true.into()));
                 let properties = inputs().chain(constants).chain(numbered);
@@ -173,21 +180,25 @@ impl Rendering {
                     .map(|adviser| ("policy", json!({"get_attr": [adviser, ADVICE]})));
                 let properties = [("given", inputs().collect()), ("secret", secret)];
                 let properties = properties.into_iter().chain(advice).collect();
-                (self.file(&nested.sheet, path)?, properties)
+                (self.file(&nested.template, path)?, properties)
             }
             Shape::Group(group) => {
                 let members = path_in(path, "*");
-                let (written, properties) = self.typed(sheet, element, &group.member, &members)?;
+                let (written, properties) =
+                    self.type_and_properties(template, element, &group.member, &members)?;
                 let member = [("type", written.into()), ("properties", properties)];
                 let member = Value::from_iter(member);
-                (GROUP.into(), group_properties(sheet, group, member))
+                (GROUP.into(), group_properties(template, group, member))
             }
             Shape::Chain(chain) => {
-                let mut typed = |member: MemberType| {
+                let mut type_and_properties = |member: MemberType| {
                     let path = path_in(path, member.letter());
-                    self.typed(sheet, element, chain.shape(member), &path)
+                    self.type_and_properties(template, element, chain.shape(member), &path)
                 };
-                let ((a, shared), (b, _)) = (typed(MemberType::A)?, typed(MemberType::B)?);
+                let ((a, shared), (b, _)) = (
+                    type_and_properties(MemberType::A)?,
+                    type_and_properties(MemberType::B)?,
+                );
                 let types = chain.members.iter().map(|member| match member {
                     Some(MemberType::A) => a.as_str(),
                     Some(MemberType::B) => b.as_str(),
@@ -204,17 +215,21 @@ impl Rendering {
     }
 
     /// Adds a nested template to the request, and returns the name of its file.
-    fn file(&mut self, sheet: &Sheet, owner: &str) -> Result<String, Error> {
+    fn file(&mut self, template: &TemplateModel, owner: &str) -> Result<String, Error> {
         let parameters = json!({
             "given": {"type": "json"},
             "secret": {"type": "string"},
             "policy": {"type": "string", "default": "Delete"},
         });
-        let id = sheet.id.as_ref().map(|term| ("OS::stack_id", term));
-        let outputs = [("out", &sheet.out), ("relay", &sheet.relay)].into_iter();
-        let outputs = (outputs.chain(id))
-            .map(|(name, term)| (name.into(), Value::from_iter([("value", sheet.term(term))])));
-        let template = self.template(sheet, owner, parameters, outputs.collect())?;
+        let id = template.id.as_ref().map(|term| ("OS::stack_id", term));
+        let outputs = [("out", &template.out), ("relay", &template.relay)].into_iter();
+        let outputs = (outputs.chain(id)).map(|(name, term)| {
+            (
+                name.into(),
+                Value::from_iter([("value", template.term(term))]),
+            )
+        });
+        let template = self.template(template, owner, parameters, outputs.collect())?;
         let name = file_name(owner);
         self.files.push((name.clone(), template));
         Ok(name)
@@ -223,14 +238,14 @@ impl Rendering {
 
 /// The name of the file that holds an owner's template. In `owner`, a star stands for any member of
 /// a group, and a [letter](MemberType::letter) for the members of a chain that have that type.
-pub(in crate::testing) fn file_name(owner: &str) -> String {
+pub(crate) fn file_name(owner: &str) -> String {
     format!("{}.yaml", owner.replace('/', "-").replace('*', "member"))
 }
 
-fn group_properties(sheet: &Sheet, group: &Group, member: Value) -> Value {
+fn group_properties(template: &TemplateModel, group: &Group, member: Value) -> Value {
     let entries = Vec::from_iter(group.removals.iter().map(|removal| match removal {
         Removal::Text(text) => text.as_str().into(),
-        Removal::OutOf(name) => sheet.read(name, Facet::Out),
+        Removal::OutOf(name) => template.read(name, Facet::Out),
     }));
     let mode = if group.resets { "update" } else { "append" };
     Value::from_iter([
@@ -254,7 +269,7 @@ fn update_policy(shape: &Shape) -> Option<Value> {
     })
 }
 
-fn word(policy: DeletionPolicy) -> &'static str {
+fn policy_name(policy: DeletionPolicy) -> &'static str {
     match policy {
         DeletionPolicy::Delete => "Delete",
         DeletionPolicy::Retain => "Retain",

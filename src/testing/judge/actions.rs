@@ -2,31 +2,20 @@
 
 use smol_str::SmolStr;
 
-use super::listing::{Listed, Listing, is_within};
-use super::{Case, Claim, Ids, Judge, Ledger, ObjectFacts, Objects};
+use super::model::{Answer, Claim, Ids, Ledger, Listed, Listing, ObjectFacts};
+use super::model::{Objects, is_keyed, is_within, object_of};
+use super::state::{Judge, TrackedStack};
+use crate::testing::Finding;
 use crate::testing::FindingKind::Needless;
-use crate::testing::{Cloud, Finding};
 use crate::{Action, ActionKind, DeletionPolicy, View};
-
-/// How the cloud answered an action.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(in crate::testing) enum Answer {
-    Done,
-    /// The action failed, perhaps after doing part of its work.
-    Failed,
-    Busy,
-    NeedsReplacement,
-    DeleteFirst,
-    Missing,
-}
 
 impl Judge {
     /// Judges an action as the host sends it. `given_ids` are the object ids in its properties.
-    pub(in crate::testing) fn claim(
+    pub(crate) fn claim(
         &mut self,
         view: &View,
         action: &Action,
-        spelled: Ids,
+        given_ids: Ids,
         objects: &Objects,
     ) -> Result<(), Finding> {
         let earlier = self
@@ -42,32 +31,32 @@ impl Judge {
         if self.observed != Some(view.revision()) {
             self.observe(view, objects)?;
         }
-        let case = self.stacks.entry(*action.stack()).or_default();
+        let tracked = self.stacks.entry(*action.stack()).or_default();
         let ledger = &mut self.ledger;
         let verdict = match (action.kind(), earlier) {
-            (ActionKind::Delete, _) => case.check_delete(action, ledger, objects),
-            (ActionKind::Create, None) => (case.check_chains(action, ledger, objects))
-                .and_then(|()| case.check_create(action, ledger, objects)),
-            (ActionKind::Update, None) => (case.check_chains(action, ledger, objects))
-                .and_then(|()| case.check_batches(action, ledger)),
+            (ActionKind::Delete, _) => tracked.check_delete(action, ledger, objects),
+            (ActionKind::Create, None) => (tracked.check_chains(action, ledger, objects))
+                .and_then(|()| tracked.check_create(action, ledger, objects)),
+            (ActionKind::Update, None) => (tracked.check_chains(action, ledger, objects))
+                .and_then(|()| tracked.check_batches(action, ledger)),
             _ => Ok(()),
         };
-        case.note_claim(action, spelled, ledger);
+        tracked.note_claim(action, given_ids, ledger);
         verdict
     }
 
     /// Records the cloud's answer to an action. `is_new` says whether the action made its object.
-    pub(in crate::testing) fn serve(&mut self, action: &Action, answer: Answer, is_new: bool) {
-        let case = self.stacks.entry(*action.stack()).or_default();
+    pub(crate) fn serve(&mut self, action: &Action, answer: Answer, is_new: bool) {
+        let tracked = self.stacks.entry(*action.stack()).or_default();
         let ledger = &mut self.ledger;
         if !ledger.claims.contains_key(action.id()) {
-            case.note_claim(action, Ids::new(), ledger);
+            tracked.note_claim(action, Ids::new(), ledger);
         }
         let Some(claim) = ledger.claims.get_mut(action.id()) else {
             return;
         };
         claim.answer = Some(answer);
-        let (claim, Some(id)) = (claim.clone(), Cloud::object_of(action)) else {
+        let (claim, Some(id)) = (claim.clone(), object_of(action)) else {
             return;
         };
         let facts = ledger.object(&id);
@@ -75,13 +64,13 @@ impl Judge {
         // an object counts as made by this request.
         let is_found = claim.kind == ActionKind::Create
             && answer != Answer::Busy
-            && case.listing.of_object(&id).next().is_none();
+            && tracked.listing.of_object(&id).next().is_none();
         if is_new || is_found {
             facts.request = claim.traversal.request;
         }
         if is_new {
             facts.made_at = Some(claim.path.clone());
-            (facts.in_the_way, facts.is_lost) = (None, false);
+            (facts.delete_first_in, facts.is_lost) = (None, false);
         }
         if is_new || (answer == Answer::Done && claim.writes()) {
             (facts.uses, facts.reads) = (claim.uses.clone(), claim.reads.clone());
@@ -89,28 +78,28 @@ impl Judge {
         match (answer, claim.kind) {
             (Answer::Done, ActionKind::Create | ActionKind::Update) => {
                 let number = claim.traversal.number;
-                ledger.bring_object(&case.listing, &id, claim.policy, number);
-                (ledger.record(claim.record).protection).bring(claim.policy, number);
+                ledger.set_object_policy(&tracked.listing, &id, claim.policy, number);
+                (ledger.record(claim.record).protection).converge_on(claim.policy, number);
             }
             (Answer::Failed, ActionKind::Update) => facts.uses.extend(claim.uses),
-            (Answer::DeleteFirst, _) => facts.in_the_way = Some(claim.traversal.number),
+            (Answer::DeleteFirst, _) => facts.delete_first_in = Some(claim.traversal.number),
             _ => {}
         }
     }
 }
 
-impl Case {
-    pub(super) fn has_in_the_way(&self, object: &ObjectFacts) -> bool {
-        object.in_the_way == Some(self.traversal.number)
+impl TrackedStack {
+    pub(super) fn must_delete_first(&self, object: &ObjectFacts) -> bool {
+        object.delete_first_in == Some(self.traversal.number)
     }
 
-    fn note_claim(&self, action: &Action, spelled: Ids, ledger: &mut Ledger) {
+    fn note_claim(&self, action: &Action, given_ids: Ids, ledger: &mut Ledger) {
         if let Some(claim) = ledger.claims.get_mut(action.id()) {
             claim.attempt = action.attempt();
             return;
         }
-        let place = self.wiring.places.get(action.path());
-        let object = Cloud::object_of(action).map(SmolStr::from);
+        let expected = self.evaluation.expected_objects.get(action.path());
+        let object = object_of(action).map(SmolStr::from);
         let facts = object.as_ref().and_then(|id| ledger.objects.get(id));
         let is_delete = action.kind() == ActionKind::Delete;
         let claim = Claim {
@@ -122,10 +111,13 @@ impl Case {
             at: action.claimed_at(),
             traversal: self.traversal,
             // If the stack's requests are unknown, the action is the only source of the policy.
-            policy: place.map_or(action.deletion_policy(), |place| place.policy),
-            uses: place.map_or_else(|| spelled.clone(), |place| &place.uses | &spelled),
-            reads: place.map(|place| place.reads.clone()).unwrap_or_default(),
-            is_first: is_delete && facts.is_some_and(|facts| self.has_in_the_way(facts)),
+            policy: expected.map_or(action.deletion_policy(), |expected| expected.policy),
+            uses: expected
+                .map_or_else(|| given_ids.clone(), |expected| &expected.uses | &given_ids),
+            reads: expected
+                .map(|expected| expected.reads.clone())
+                .unwrap_or_default(),
+            is_delete_first: is_delete && facts.is_some_and(|facts| self.must_delete_first(facts)),
             reuses_id: action.kind() == ActionKind::Create && facts.is_some(),
             answer: None,
             is_open: true,
@@ -134,12 +126,14 @@ impl Case {
         let record = ledger.record(claim.record);
         // If another object now serves the name, the object that was in the way gets an ordinary
         // delete.
-        let served = place.and_then(|place| place.served_by.as_ref());
+        let served = expected.and_then(|expected| expected.served_by.as_ref());
         let is_displaced = served.is_some_and(|(_, id)| Some(id) != claim.object.as_ref());
-        record.is_given_up |= is_delete && (!claim.is_first || is_displaced);
+        record.is_given_up |= is_delete && (!claim.is_delete_first || is_displaced);
         record.has_create |= claim.kind == ActionKind::Create;
         if claim.kind == ActionKind::Create || (claim.writes() && self.target.is_none()) {
-            record.protection.bring(claim.policy, self.traversal.number);
+            record
+                .protection
+                .converge_on(claim.policy, self.traversal.number);
         }
         record.protection.may_retain |= claim.writes() && claim.policy == DeletionPolicy::Retain;
         if let Some(id) = &claim.object {
@@ -147,12 +141,16 @@ impl Case {
                 .open_claims()
                 .any(|other| other.object == claim.object);
             let facts = ledger.object(id);
-            facts.is_contested |= is_raced && Cloud::is_keyed(id);
+            facts.is_contested |= is_raced && is_keyed(id);
             if claim.writes() {
                 facts.records.insert(claim.record);
                 facts.stale_from = None;
-                facts.may_use.extend(spelled);
-                (facts.may_use).extend(place.iter().flat_map(|place| place.waits_for.clone()));
+                facts.may_use.extend(given_ids);
+                (facts.may_use).extend(
+                    expected
+                        .iter()
+                        .flat_map(|expected| expected.waits_for.clone()),
+                );
             }
         }
         ledger.claims.insert(*action.id(), claim);
@@ -167,7 +165,7 @@ impl Case {
         objects: &Objects,
     ) -> Result<(), Finding> {
         let path = action.path();
-        for group in &self.wiring.groups {
+        for group in &self.evaluation.groups {
             let is_exact = self
                 .rosters
                 .of(group)
@@ -185,12 +183,12 @@ impl Case {
                 },
             )?;
         }
-        let Some(place) = self.wiring.places.get(path) else {
+        let Some(expected) = self.evaluation.expected_objects.get(path) else {
             return Ok(());
         };
         let would_do = |id: &&SmolStr| {
             ledger.trusted(id, objects).is_some_and(|object| {
-                object.resource_type == place.traits.resource_type()
+                object.resource_type == expected.traits.resource_type()
                     && !object.needs_replacement(action)
             })
         };
@@ -201,7 +199,7 @@ impl Case {
         });
         let mut existing = healthy.filter_map(|record| record.object.as_ref());
         // A create that is answered with the existing object's id makes nothing.
-        let made = Cloud::object_of(action);
+        let made = object_of(action);
         match existing
             .find(would_do)
             .filter(|id| made.as_deref() != Some(id))
@@ -216,7 +214,7 @@ impl Case {
     /// Whether a record lies in a group that becomes a chain, or in a chain that becomes a group.
     /// A change of type replaces the owner, and so everything inside it.
     fn has_retyped_owner(&self, record: &Listed, ledger: &Ledger) -> bool {
-        let wanted = (self.wiring.owners.keys()).filter_map(|id| self.listing.record(id));
+        let wanted = (self.evaluation.owners.keys()).filter_map(|id| self.listing.record(id));
         let mut owners = ledger
             .owners_of(&record.id)
             .filter_map(|(id, _)| self.listing.record(&id));
@@ -226,7 +224,7 @@ impl Case {
 
 impl Ledger {
     /// Gives every record of an object the policy that a traversal's template has for the object.
-    pub(super) fn bring_object(
+    pub(super) fn set_object_policy(
         &mut self,
         listing: &Listing,
         id: &str,
@@ -234,7 +232,9 @@ impl Ledger {
         traversal: usize,
     ) {
         for record in listing.of_object(id) {
-            self.record(record.id).protection.bring(policy, traversal);
+            self.record(record.id)
+                .protection
+                .converge_on(policy, traversal);
         }
     }
 }

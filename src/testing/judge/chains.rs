@@ -3,13 +3,13 @@
 //! The order of deletes needs no check here. A member uses the one before it, and no object may be
 //! deleted while it is in use.
 
-use super::listing::is_within;
-use super::{Case, Ledger, Objects};
+use super::model::{Ledger, Objects, is_within};
+use super::state::TrackedStack;
 use crate::Action;
 use crate::testing::Finding;
 use crate::testing::FindingKind::{Needless, OutOfOrder};
 
-impl Case {
+impl TrackedStack {
     /// Judges a create or an update by each chain that its resource is in.
     pub(super) fn check_chains(
         &self,
@@ -18,10 +18,14 @@ impl Case {
         objects: &Objects,
     ) -> Result<(), Finding> {
         let path = action.path();
-        let chains = self.wiring.chains.iter();
+        let chains = self.evaluation.chains.iter();
         for chain in chains.filter(|chain| is_within(path, &chain.path)) {
-            let (place, found) = (self.wiring.places.get(path), action.resource_type());
-            let is_listed = place.is_some_and(|place| place.traits.resource_type() == found);
+            let (expected, found) = (
+                self.evaluation.expected_objects.get(path),
+                action.resource_type(),
+            );
+            let is_listed =
+                expected.is_some_and(|expected| expected.traits.resource_type() == found);
             Needless.unless(is_listed, || {
                 format!("a chain gets the wrong member: {path}, of the type {found}")
             })?;
@@ -41,11 +45,13 @@ impl Case {
 
     /// Whether every object in a member has the values that the design gives it.
     fn has_its_values(&self, member: &str, ledger: &Ledger, objects: &Objects) -> bool {
-        let places = self.wiring.places.iter();
-        let mut inside = places.filter(|(path, place)| place.is_wanted && is_within(path, member));
-        inside.all(|(_, place)| {
-            let object = (place.served_by.as_ref()).and_then(|(_, id)| ledger.trusted(id, objects));
-            object.is_none_or(|object| place.mismatch(object).is_none())
+        let expected_objects = self.evaluation.expected_objects.iter();
+        let mut inside = expected_objects
+            .filter(|(path, expected)| expected.is_wanted && is_within(path, member));
+        inside.all(|(_, expected)| {
+            let object =
+                (expected.served_by.as_ref()).and_then(|(_, id)| ledger.trusted(id, objects));
+            object.is_none_or(|object| expected.mismatch(object).is_none())
         })
     }
 }

@@ -1,11 +1,12 @@
 //! Checks that an object may be deleted.
 
-use super::{Case, Course, Ledger, Objects};
+use super::model::{Direction, Ledger, Object, Objects};
+use super::state::TrackedStack;
+use crate::testing::Finding;
 use crate::testing::FindingKind::LiveDeleted;
-use crate::testing::{Finding, Object};
 use crate::{Action, DeletionPolicy};
 
-impl Case {
+impl TrackedStack {
     pub(super) fn check_delete(
         &self,
         action: &Action,
@@ -30,9 +31,9 @@ impl Case {
         if adopters.any(|(adopted, stack)| adopted == id && stack != action.stack()) {
             return harm("another stack has adopted the object");
         }
-        let is_first = self.has_in_the_way(facts);
+        let is_delete_first = self.must_delete_first(facts);
         match (
-            self.policy_of(id, action, is_first, ledger),
+            self.policy_of(id, action, is_delete_first, ledger),
             action.deletion_policy(),
         ) {
             (DeletionPolicy::Retain, _) | (_, DeletionPolicy::Retain) => {
@@ -43,19 +44,20 @@ impl Case {
             }
             _ => {}
         }
-        let is_rollback = self.traversal.course != Course::Forward;
+        let is_rollback = self.traversal.direction != Direction::Forward;
         if is_rollback && facts.request < self.traversal.request {
             return harm("a rollback deletes an older object");
         }
-        if self.wiring.serves(id) {
+        if self.evaluation.serves(id) {
             return harm("the object serves a name");
         }
-        if is_first {
+        if is_delete_first {
             return Ok(());
         }
-        if let Some(gap) = &self.wiring.gap {
-            let detail =
-                format!("the template is not reached: {id} goes, and nothing serves {gap}");
+        if let Some(first_unserved) = &self.evaluation.first_unserved {
+            let detail = format!(
+                "the template is not reached: {id} goes, and nothing serves {first_unserved}"
+            );
             return Err(LiveDeleted.found(detail));
         }
         match self.user_of(id, ledger, objects) {
@@ -70,14 +72,16 @@ impl Case {
         &self,
         id: &str,
         action: &Action,
-        is_first: bool,
+        is_delete_first: bool,
         ledger: &Ledger,
     ) -> DeletionPolicy {
         let records = self.listing.of_object(id).map(|record| &record.id);
         let mut policies = Vec::new();
         for record in records.chain([action.resource()]) {
             let owners = ledger.owners_of(record).filter(|(owner, _)| {
-                !is_first && self.target.is_some() && !self.wiring.owners.contains_key(owner)
+                !is_delete_first
+                    && self.target.is_some()
+                    && !self.evaluation.owners.contains_key(owner)
             });
             let all = owners
                 .map(|(_, facts)| facts)
@@ -104,6 +108,6 @@ impl Case {
             .filter_map(|claim| claim.object.as_deref());
         let used = ledger.may_be_used_by([id]);
         let mut users = listed.filter(uses).chain(coming);
-        users.find(|user| *user != id && (self.wiring.serves(user) || !used.contains(user)))
+        users.find(|user| *user != id && (self.evaluation.serves(user) || !used.contains(user)))
     }
 }

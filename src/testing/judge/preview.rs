@@ -2,11 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use super::listing::{Listed, Listing, Role, is_within};
-use super::{Answer, Case, Claim, Course, Judge, Ledger};
+use super::model::is_within;
+use super::model::{Answer, Claim, Direction, Ledger, Listed, Listing, Role};
+use super::state::{Judge, TrackedStack};
 use crate::testing::FindingKind::Mispreviewed;
 use crate::testing::{Cloud, Finding};
-use crate::{ActionId, ActionKind, Effect, Phase, Preview, PreviewEntry, Progress, StackId, View};
+use crate::{ActionId, ActionKind, Effect, Phase, Preview, PreviewEntry, Progress};
+use crate::{StackId, View};
 
 /// A preview that is kept for comparison with what its request then does. [`Cloud::expect`] returns
 /// one. The cloud must be [told](Cloud::tell) about the stack's requests.
@@ -24,27 +26,22 @@ pub struct PreviewCheck {
     traversal: usize,
     /// The actions that had ended at the time of the preview.
     ended: BTreeSet<ActionId>,
+    /// The actions that were in flight at that time.
     in_flight: BTreeSet<ActionId>,
 }
 
-impl Judge {
-    pub(in crate::testing) fn expect(
-        &self,
-        view: &View,
-        stack: &StackId,
-        preview: Preview,
-    ) -> PreviewCheck {
-        let (in_flight, ended) = (self.ledger.claims.keys()).partition(|id| {
-            self.ledger
-                .claims
-                .get(id)
-                .is_some_and(|claim| claim.is_open)
-        });
+impl Cloud {
+    /// Keeps the preview of a request that is about to be made, to compare later with what
+    /// happened.
+    pub fn expect(&self, view: &View, stack: &StackId, preview: Preview) -> PreviewCheck {
+        let Judge { stacks, ledger, .. } = self.stack_judge();
+        let is_open = |id: &ActionId| ledger.claims.get(id).is_some_and(|claim| claim.is_open);
+        let (in_flight, ended) = ledger.claims.keys().copied().partition(is_open);
         PreviewCheck {
             stack: *stack,
             preview,
             before: Listing::read(view, stack),
-            traversal: (self.stacks.get(stack)).map_or(0, |case| case.traversal.number),
+            traversal: (stacks.get(stack)).map_or(0, |tracked| tracked.traversal.number),
             ended,
             in_flight,
         }
@@ -60,8 +57,8 @@ impl PreviewCheck {
     ///
     /// [`Mispreviewed`].
     pub fn check(&self, cloud: &Cloud) -> Result<(), Finding> {
-        let Judge { stacks, ledger, .. } = cloud.judge_of_stacks();
-        let Some(case) = stacks.get(&self.stack) else {
+        let Judge { stacks, ledger, .. } = cloud.stack_judge();
+        let Some(tracked) = stacks.get(&self.stack) else {
             return Ok(());
         };
         let since = (ledger.claims.iter())
@@ -75,7 +72,7 @@ impl PreviewCheck {
         let new = since.filter(|(id, _)| !self.in_flight.contains(id));
         let comparison = Comparison {
             check: self,
-            case,
+            tracked,
             ledger,
             new: new.map(|(_, claim)| claim).collect(),
             surprises: all
@@ -91,7 +88,7 @@ impl PreviewCheck {
 
 struct Comparison<'a> {
     check: &'a PreviewCheck,
-    case: &'a Case,
+    tracked: &'a TrackedStack,
     ledger: &'a Ledger,
     /// `all` has the actions that have ended since the preview. `new` has only those that were also
     /// claimed after the preview.
@@ -105,7 +102,8 @@ impl Comparison<'_> {
     fn run(&self) -> Result<(), Finding> {
         let entries = self.check.preview.entries();
         let says = |effect| entries.iter().any(|entry| entry.effect() == effect);
-        let has_failed = (self.case.phase).is_some_and(|phase| phase.progress == Progress::Failed)
+        let has_failed = (self.tracked.phase)
+            .is_some_and(|phase| phase.progress == Progress::Failed)
             || self.has_rolled_back_by_itself();
         if has_failed {
             let is_foreseen = says(Effect::Fail) || says(Effect::Unknown);
@@ -146,7 +144,7 @@ impl Comparison<'_> {
     }
 
     fn has_rolled_back_by_itself(&self) -> bool {
-        self.case.traversal.number > self.check.traversal + 1
+        self.tracked.traversal.number > self.check.traversal + 1
     }
 
     fn unless(&self, holds: bool, what: impl FnOnce() -> String) -> Result<(), Finding> {
@@ -154,7 +152,11 @@ impl Comparison<'_> {
     }
 
     fn comes_true(&self, entry: &PreviewEntry, record: Option<&Listed>) -> bool {
-        let is_object = self.case.wiring.places.contains_key(entry.path());
+        let is_object = self
+            .tracked
+            .evaluation
+            .expected_objects
+            .contains_key(entry.path());
         let is_object = match (entry.effect(), record) {
             (Effect::Create | Effect::Replace, _) | (_, None) => {
                 is_object && !entry.resource_type().contains(['.', ':'])
@@ -171,7 +173,8 @@ impl Comparison<'_> {
             |claim: &&Claim| claim.kind == ActionKind::Create && claim.path == entry.path();
         let is_deleted =
             record.is_some_and(|record| self.all.iter().any(|claim| claim.deletes(record)));
-        let is_listed = record.is_some_and(|record| self.case.listing.record(&record.id).is_some());
+        let is_listed =
+            record.is_some_and(|record| self.tracked.listing.record(&record.id).is_some());
         let object = record.and_then(|record| record.object.as_ref());
         let is_shared = object.is_some_and(|id| self.check.before.of_object(id).count() > 1);
         let was_busy = record.is_some_and(|record| record.state.is_in_progress());
@@ -210,7 +213,7 @@ impl Comparison<'_> {
     }
 
     fn is_in_unknown_group(&self, path: &str) -> bool {
-        let mut groups = self.case.wiring.groups.iter();
+        let mut groups = self.tracked.evaluation.groups.iter();
         groups.any(|group| group.reads_list && is_within(path, &group.path))
     }
 
@@ -221,13 +224,13 @@ impl Comparison<'_> {
             let mut own = self.all.iter().filter(|claim| claim.record == record.id);
             (record.object.as_deref()).or_else(|| own.find_map(|claim| claim.object.as_deref()))
         });
-        let place = self.case.wiring.places.get(path);
+        let expected = self.tracked.evaluation.expected_objects.get(path);
         self.surprises.iter().any(|surprise| {
             // After a surprise, the path has another object or other attributes, which affects its
             // dependents.
-            let served = self.case.wiring.places.get(&surprise.path);
-            let served = served.and_then(|place| place.served_by.as_ref());
-            let waits = |id| place.is_some_and(|place| place.waits_for.contains(id));
+            let served = self.tracked.evaluation.expected_objects.get(&surprise.path);
+            let served = served.and_then(|expected| expected.served_by.as_ref());
+            let waits = |id| expected.is_some_and(|expected| expected.waits_for.contains(id));
             let is_downstream =
                 served.is_some_and(|(_, id)| waits(id)) || surprise.object.iter().any(waits);
             // The surprising action's object may stay although it was to be deleted, and so may all
@@ -240,8 +243,9 @@ impl Comparison<'_> {
                 .object
                 .as_deref()
                 .is_some_and(|id| kept.contains(id));
-            let may_stay =
-                surprise.reuses_id || is_adopted || self.case.traversal.course != Course::Forward;
+            let may_stay = surprise.reuses_id
+                || is_adopted
+                || self.tracked.traversal.direction != Direction::Forward;
             let is_upstream = may_stay && object.is_some_and(|id| held.contains(id));
             let is_same =
                 surprise.path == path || (object.is_some() && object == surprise.object.as_deref());

@@ -2,16 +2,15 @@
 
 use smol_str::SmolStr;
 
-use super::listing::{Listing, Role};
-use super::removals::Rosters;
-use super::wiring::{Evaluator, Wiring};
-use super::{Case, Course, Ledger, Objects, Reach, Traversal};
+use super::model::{Direction, Evaluation, Evaluator, Ledger, Listing, Object, Objects};
+use super::model::{Reach, Role, Rosters, Traversal, is_keyed};
+use super::state::TrackedStack;
 use crate::stack::ActionStage;
 use crate::testing::FindingKind::{Leak, LiveDeleted, Stuck, Unconverged};
-use crate::testing::{Cloud, Design, Finding};
+use crate::testing::{Design, Finding};
 use crate::{ActionKind, DeletionPolicy, Operation, Phase, Progress, StackId, View};
 
-impl Case {
+impl TrackedStack {
     pub(super) fn check_progress(
         &mut self,
         view: &View,
@@ -27,17 +26,17 @@ impl Case {
         if self.target.is_none() || phase.operation == Operation::Check {
             return Ok(());
         }
-        self.bring_records(ledger, objects);
+        self.update_served_records(ledger, objects);
         let is_complete = phase.progress == Progress::Complete;
-        if let Some(gap) = &self.wiring.gap {
+        if let Some(first_unserved) = &self.evaluation.first_unserved {
             return Unconverged.unless(!is_complete || self.reach == Reach::Complete, || {
-                format!("a complete stack lacks a resource: nothing serves {gap}")
+                format!("a complete stack lacks a resource: nothing serves {first_unserved}")
             });
         }
         if self.reach < Reach::Surely {
-            self.may_be_reached(ledger);
+            self.mark_possibly_reached(ledger);
             if is_complete || self.is_cleaning_up(ledger) {
-                self.is_reached(view, ledger, objects)?;
+                self.mark_reached(view, ledger, objects)?;
             }
         }
         if is_complete && self.reach < Reach::Complete {
@@ -49,16 +48,16 @@ impl Case {
 
     /// Gives each record that is on the current template that template's policy and uses, even if
     /// the record needed no action.
-    fn bring_records(&self, ledger: &mut Ledger, objects: &Objects) {
+    fn update_served_records(&self, ledger: &mut Ledger, objects: &Objects) {
         let number = self.traversal.number;
-        for (place, record, id) in self.wiring.served() {
-            ledger.bring_object(&self.listing, id, place.policy, number);
+        for (expected, record, id) in self.evaluation.served() {
+            ledger.set_object_policy(&self.listing, id, expected.policy, number);
             let is_settled = (self.listing.record(record))
                 .is_some_and(|record| record.state.progress == Progress::Complete);
             let holds_values = (ledger.trusted(id, objects))
-                .is_some_and(|object| place.mismatch(object).is_none());
+                .is_some_and(|object| expected.mismatch(object).is_none());
             let reads_from = |path: &SmolStr| {
-                let mut sources = place
+                let mut sources = expected
                     .reads
                     .iter()
                     .filter_map(|source| ledger.objects.get(source));
@@ -68,36 +67,36 @@ impl Case {
             let stale_from = stale_from.filter(reads_from);
             let facts = ledger.object(id);
             facts.stale_from = stale_from;
-            if !place.waits_for.is_subset(&facts.may_use) {
-                facts.may_use.extend(place.waits_for.iter().cloned());
+            if !expected.waits_for.is_subset(&facts.may_use) {
+                facts.may_use.extend(expected.waits_for.iter().cloned());
             }
-            if place.is_ready && is_settled && holds_values {
-                facts.uses.clone_from(&place.uses);
-                facts.reads.clone_from(&place.reads);
+            if expected.is_ready && is_settled && holds_values {
+                facts.uses.clone_from(&expected.uses);
+                facts.reads.clone_from(&expected.reads);
             } else {
                 // The judge cannot tell whether the engine has completed the record, so it keeps
                 // only the uses that hold either way.
-                facts.uses.retain(|used| place.uses.contains(used));
-                facts.reads.retain(|read| place.reads.contains(read));
+                facts.uses.retain(|used| expected.uses.contains(used));
+                facts.reads.retain(|read| expected.reads.contains(read));
             }
         }
-        for (owner, policy) in &self.wiring.owners {
+        for (owner, policy) in &self.evaluation.owners {
             let protection = &mut ledger.record(*owner).protection;
             protection.may_retain |= *policy == DeletionPolicy::Retain;
             if (self.listing.record(owner)).is_some_and(|record| record.is_current) {
-                protection.bring(*policy, number);
+                protection.converge_on(*policy, number);
             }
         }
     }
 
-    fn may_be_reached(&mut self, ledger: &mut Ledger) {
+    fn mark_possibly_reached(&mut self, ledger: &mut Ledger) {
         if self.reach == Reach::NotYet {
             self.reached.extend(self.target.clone());
         }
         self.reach = Reach::Possibly;
-        self.rosters.may_be_reached(&self.wiring);
+        self.rosters.mark_possibly_reached(&self.evaluation);
         for record in &self.listing.records {
-            ledger.record(record.id).has_gone |= !self.wiring.owners.contains_key(&record.id);
+            ledger.record(record.id).has_gone |= !self.evaluation.owners.contains_key(&record.id);
         }
     }
 
@@ -106,44 +105,51 @@ impl Case {
         self.listing.blockers.iter().any(|blocker| {
             let record = self.listing.record(&blocker.resource);
             let object = record.and_then(|record| ledger.objects.get(record.object.as_ref()?));
-            let is_first = object.is_some_and(|facts| self.has_in_the_way(facts));
-            blocker.kind == ActionKind::Delete && blocker.stage == ActionStage::Queued && !is_first
+            let is_delete_first = object.is_some_and(|facts| self.must_delete_first(facts));
+            blocker.kind == ActionKind::Delete
+                && blocker.stage == ActionStage::Queued
+                && !is_delete_first
         })
     }
 
-    fn is_reached(
+    fn mark_reached(
         &mut self,
         view: &View,
         ledger: &mut Ledger,
         objects: &Objects,
     ) -> Result<(), Finding> {
-        for group in self.wiring.groups.iter().filter(|group| group.is_wanted) {
+        for group in self
+            .evaluation
+            .groups
+            .iter()
+            .filter(|group| group.is_wanted)
+        {
             if let Some(entry) = self.rosters.of(group).and_then(|roster| roster.stray()) {
                 let path = &group.path;
                 let detail = format!("a group shrinks by guess: {entry} is no member of {path}");
                 return Err(LiveDeleted.found(detail));
             }
         }
-        check_values(&self.wiring, |id| ledger.trusted(id, objects))?;
+        check_values(&self.evaluation, |id| ledger.trusted(id, objects))?;
         self.check_readers_updated(ledger)?;
         self.reach = Reach::Surely;
         self.reached = Vec::from_iter(self.target.clone());
-        self.rosters.is_reached(&self.wiring);
+        self.rosters.mark_reached(&self.evaluation);
         // Every attribute that a policy reads is stored by now.
-        self.impose_policies(view, ledger);
-        let mut policies = self.wiring.owners.clone();
-        for (place, record, id) in self.wiring.served() {
-            policies.insert(*record, place.policy);
-            if !Cloud::is_keyed(id) {
-                let spelled = objects.get(id.as_str()).into_iter();
-                let spelled = spelled.flat_map(|object| object.uses.iter().map(SmolStr::from));
-                ledger.object(id).may_use = spelled.chain(place.waits_for.clone()).collect();
+        self.strengthen_policies(view, ledger);
+        let mut policies = self.evaluation.owners.clone();
+        for (expected, record, id) in self.evaluation.served() {
+            policies.insert(*record, expected.policy);
+            if !is_keyed(id) {
+                let given_ids = objects.get(id.as_str()).into_iter();
+                let given_ids = given_ids.flat_map(|object| object.uses.iter().map(SmolStr::from));
+                ledger.object(id).may_use = given_ids.chain(expected.waits_for.clone()).collect();
             }
         }
         for (record, policy) in policies {
             let facts = ledger.record(record);
             facts.protection.may_retain = policy == DeletionPolicy::Retain;
-            facts.protection.bring(policy, self.traversal.number);
+            facts.protection.converge_on(policy, self.traversal.number);
         }
         Ok(())
     }
@@ -151,17 +157,20 @@ impl Case {
     /// Checks that the readers of an object that was deleted first got an update, because that
     /// delete may have broken them.
     fn check_readers_updated(&self, ledger: &mut Ledger) -> Result<(), Finding> {
-        for (place, _, id) in self.wiring.served() {
+        for (expected, _, id) in self.evaluation.served() {
             let Some(path) = ledger.object(id).stale_from.take() else {
                 continue;
             };
             let is_made_again = |source: &SmolStr| {
                 let last = (ledger.claims.values().rev()).find(|claim| {
-                    claim.path == path && (claim.is_first || claim.kind == ActionKind::Create)
+                    claim.path == path
+                        && (claim.is_delete_first || claim.kind == ActionKind::Create)
                 });
-                last.is_some_and(|claim| !claim.is_first && claim.object.as_ref() == Some(source))
+                last.is_some_and(|claim| {
+                    !claim.is_delete_first && claim.object.as_ref() == Some(source)
+                })
             };
-            Unconverged.unless(!place.reads.iter().any(is_made_again), || {
+            Unconverged.unless(!expected.reads.iter().any(is_made_again), || {
                 format!("a reader gets no update after a delete-first: {id} read from {path}")
             })?;
         }
@@ -170,28 +179,29 @@ impl Case {
 
     fn check_complete(&self, ledger: &Ledger, objects: &Objects) -> Result<(), Finding> {
         let facts = |id: &str| ledger.objects.get(id);
-        for (_, _, id) in self.wiring.served() {
+        for (_, _, id) in self.evaluation.served() {
             let is_lost = facts(id).is_some_and(|facts| facts.is_lost);
             LiveDeleted.unless(is_lost || objects.contains_key(id.as_str()), || {
                 format!("a complete stack lacks an object: {id} is gone")
             })?;
         }
         // A rollback may leave objects to a later request.
-        if self.traversal.course != Course::Forward {
+        if self.traversal.direction != Direction::Forward {
             return Ok(());
         }
         // An object may stay if another stack has adopted it, or if a late create was answered with
         // its id.
         let stays = |id: &&str| {
-            facts(id).is_some_and(|facts| {
-                facts.was_adopted || (facts.is_contested && Cloud::is_keyed(id))
-            })
+            facts(id).is_some_and(|facts| facts.was_adopted || (facts.is_contested && is_keyed(id)))
         };
         let listed = (self.listing.records.iter()).filter_map(|record| record.object.as_deref());
         let mut held = ledger.may_be_used_by(listed.clone().filter(stays));
         held.extend(listed.filter(stays));
         for record in (self.listing.records.iter()).filter(|record| record.role == Role::Object) {
-            let serves = self.wiring.served().any(|(_, own, _)| *own == record.id);
+            let serves = self
+                .evaluation
+                .served()
+                .any(|(_, own, _)| *own == record.id);
             let is_held = (record.object.as_deref()).is_some_and(|id| held.contains(id));
             let (path, id) = (&record.path, record.id);
             Leak.unless(serves || is_held, || {
@@ -203,11 +213,11 @@ impl Case {
 }
 
 fn check_values<'a>(
-    wiring: &Wiring,
-    trusted: impl Fn(&str) -> Option<&'a crate::testing::Object>,
+    evaluation: &Evaluation,
+    trusted: impl Fn(&str) -> Option<&'a Object>,
 ) -> Result<(), Finding> {
-    for (place, _, id) in wiring.served() {
-        if let Some(mismatch) = trusted(id).and_then(|object| place.mismatch(object)) {
+    for (expected, _, id) in evaluation.served() {
+        if let Some(mismatch) = trusted(id).and_then(|object| expected.mismatch(object)) {
             let detail = format!("an object has the wrong values: in {id}, {mismatch}");
             return Err(Unconverged.found(detail));
         }
@@ -217,7 +227,7 @@ fn check_values<'a>(
 
 /// Checks a complete stack against a design that has no removal lists. This needs no knowledge of
 /// earlier requests.
-pub(in crate::testing) fn check_converged(
+pub(crate) fn check_converged(
     design: &Design,
     view: &View,
     stack: &StackId,
@@ -231,20 +241,21 @@ pub(in crate::testing) fn check_converged(
         trusted: &|id| objects.get(id),
         rosters: &mut Rosters::default(),
         traversal: Traversal::default(),
-        wiring: Wiring::default(),
+        evaluation: Evaluation::default(),
     };
-    let wiring = evaluator.evaluate(design);
+    let evaluation = evaluator.evaluate(design);
     let listed = (listing.records.iter()).filter(|record| {
         record.role == Role::Object && (record.is_current || phase != Phase::ROLLBACK_COMPLETE)
     });
-    let existing = (wiring.served()).filter(|(_, _, id)| objects.contains_key(id.as_str()));
-    let is_whole = wiring.gap.is_none() && existing.count() == wiring.places.len();
+    let existing = (evaluation.served()).filter(|(_, _, id)| objects.contains_key(id.as_str()));
+    let is_whole = evaluation.first_unserved.is_none()
+        && existing.count() == evaluation.expected_objects.len();
     Unconverged.unless(
-        is_whole && listed.clone().count() == wiring.places.len(),
+        is_whole && listed.clone().count() == evaluation.expected_objects.len(),
         || {
             let paths = Vec::from_iter(listed.map(|record| &record.path));
             format!("a complete stack has other resources: {design:?} is listed as {paths:?}")
         },
     )?;
-    check_values(&wiring, |id| objects.get(id))
+    check_values(&evaluation, |id| objects.get(id))
 }

@@ -1,12 +1,11 @@
 //! Tracks the requests that the judge is told about, and the rollbacks that follow from them.
 
-use super::listing::Listing;
-use super::rolling::Health;
-use super::wiring::{Evaluator, Wiring};
-use super::{Case, Course, Judge, Ledger, Objects, Reach, Traversal, policy};
+use super::model::{Direction, Evaluation, Evaluator, Health, Ledger, Listing, Objects};
+use super::model::{Reach, is_keyed, requested_policy};
+use super::state::{Judge, TrackedStack};
 use crate::testing::FindingKind::Unconverged;
 use crate::testing::design::FINGERPRINT;
-use crate::testing::{Cloud, Design, Finding};
+use crate::testing::{Design, Finding};
 use crate::{DeletionPolicy, Operation, Phase, StackId, View};
 
 /// A request that a stack has accepted, to [tell](crate::testing::Cloud::tell) a cloud about. The
@@ -27,52 +26,52 @@ pub enum Request {
 }
 
 impl Judge {
-    pub(in crate::testing) fn tell(
+    pub(crate) fn tell(
         &mut self,
         view: &View,
         stack: &StackId,
         request: Request,
         objects: &Objects,
     ) -> Result<(), Finding> {
-        let case = self.stacks.entry(*stack).or_default();
-        if case.reached.is_empty() {
-            case.reached.push(Design::default());
+        let tracked = self.stacks.entry(*stack).or_default();
+        if tracked.reached.is_empty() {
+            tracked.reached.push(Design::default());
         }
         let design = match request {
             Request::Submit(design) => Some(design),
             Request::Delete => Some(Design::default()),
-            Request::Repair => case.target.clone(),
-            Request::Retry if case.phase != Some(Phase::ROLLBACK_FAILED) => {
-                Some(case.requested.clone())
+            Request::Repair => tracked.target.clone(),
+            Request::Retry if tracked.phase != Some(Phase::ROLLBACK_FAILED) => {
+                Some(tracked.requested.clone())
             }
             Request::Retry | Request::RollBack => None,
         };
         match design {
-            Some(design) => case.go_forward(design, view, &mut self.ledger),
-            None => case.go_back(view, stack, &mut self.ledger)?,
+            Some(design) => tracked.begin_request(design, view, &mut self.ledger),
+            None => tracked.begin_rollback(view, stack, &mut self.ledger)?,
         }
         self.observe(view, objects)
     }
 
     /// Whether the removal lists of a design give a stack a reason to refuse it, or to fail on it.
-    pub(in crate::testing) fn may_refuse(&self, stack: &StackId, design: &Design) -> bool {
-        let Some(case) = self.stacks.get(stack) else {
+    pub(crate) fn may_refuse(&self, stack: &StackId, design: &Design) -> bool {
+        let Some(tracked) = self.stacks.get(stack) else {
             return false;
         };
-        let (mut rosters, traversal) = (case.rosters.clone(), case.traversal.next_request());
+        let (mut rosters, traversal) = (tracked.rosters.clone(), tracked.traversal.next_request());
         let evaluator = Evaluator {
-            listing: &case.listing,
+            listing: &tracked.listing,
             trusted: &|_| None,
             rosters: &mut rosters,
             traversal,
-            wiring: Wiring::default(),
+            evaluation: Evaluation::default(),
         };
         evaluator.evaluate(design);
         rosters.may_fail(traversal)
     }
 }
 
-impl Case {
+impl TrackedStack {
     /// Reads the stack's state and listing, and notices an automatic rollback.
     pub(super) fn read(
         &mut self,
@@ -84,15 +83,15 @@ impl Case {
         if phase.operation != Operation::Check {
             self.phase = Some(phase);
         }
-        let is_forward = self.traversal.course == Course::Forward && self.target.is_some();
-        let turns_back = is_forward && phase.operation == Operation::Rollback;
+        let is_forward = self.traversal.direction == Direction::Forward && self.target.is_some();
+        let starts_rollback = is_forward && phase.operation == Operation::Rollback;
         // Begin the rollback before reading the listing, so that its policies also cover the
         // records that the same commit has dropped.
-        if turns_back {
-            self.go_back(view, stack, ledger)?;
+        if starts_rollback {
+            self.begin_rollback(view, stack, ledger)?;
         }
         self.listing = Listing::read(view, stack);
-        if turns_back {
+        if starts_rollback {
             self.health = Health::of(&self.listing);
         }
         Ok(())
@@ -108,21 +107,21 @@ impl Case {
             trusted: &|id| ledger.trusted(id, objects),
             rosters: &mut self.rosters,
             traversal: self.traversal,
-            wiring: Wiring::default(),
+            evaluation: Evaluation::default(),
         };
-        self.wiring = evaluator.evaluate(target);
+        self.evaluation = evaluator.evaluate(target);
         self.rosters.note_aliases(&self.listing);
     }
 
-    fn go_forward(&mut self, design: Design, view: &View, ledger: &mut Ledger) {
+    fn begin_request(&mut self, design: Design, view: &View, ledger: &mut Ledger) {
         self.requested = design.clone();
         self.fallbacks = self.reached.clone();
         self.rosters.begin_request();
         self.traversal = self.traversal.next_request();
-        self.begin(design, view, ledger);
+        self.begin_traversal(design, view, ledger);
     }
 
-    fn go_back(
+    fn begin_rollback(
         &mut self,
         view: &View,
         stack: &StackId,
@@ -145,65 +144,55 @@ impl Case {
             self.reached.push(design.clone());
         }
         self.traversal.number += 1;
-        self.traversal.course = match (self.traversal.course, self.reach) {
-            (Course::Forward, Reach::NotYet) if self.fallbacks.len() == 1 => Course::Back,
-            (Course::Forward, _) => Course::BackFromReached,
-            (course, _) => course,
+        self.traversal.direction = match (self.traversal.direction, self.reach) {
+            (Direction::Forward, Reach::NotYet) if self.fallbacks.len() == 1 => Direction::Back,
+            (Direction::Forward, _) => Direction::BackFromReached,
+            (direction, _) => direction,
         };
-        if self.traversal.course == Course::BackFromReached {
+        if self.traversal.direction == Direction::BackFromReached {
             self.rosters.undo_request();
         }
-        self.begin(design, view, ledger);
+        self.begin_traversal(design, view, ledger);
         Ok(())
     }
 
-    fn begin(&mut self, design: Design, view: &View, ledger: &mut Ledger) {
+    fn begin_traversal(&mut self, design: Design, view: &View, ledger: &mut Ledger) {
         // A policy of the last target may read an attribute that has gone since then and will never
         // be stored. The engine may then retain the object.
         if let Some(last) = self.target.as_ref().filter(|_| self.reach < Reach::Surely) {
             for record in &self.listing.records {
-                let cover = policy::cover(last, record, view, &self.listing);
-                ledger.record(record.id).protection.may_retain |= cover.is_unreadable;
+                let requested = requested_policy(last, record, view, &self.listing);
+                ledger.record(record.id).protection.may_retain |= requested.is_unreadable;
             }
         }
         self.target = Some(design);
         self.reach = Reach::NotYet;
         self.health = Health::of(&self.listing);
-        self.impose_policies(view, ledger);
+        self.strengthen_policies(view, ledger);
         // An action that is still in flight may change an object with a key after this traversal
         // has completed that object under another name.
         let late = ledger.open_claims().filter(|claim| claim.writes());
         let late = Vec::from_iter(late.filter_map(|claim| claim.object.clone()));
-        for id in late.iter().filter(|id| Cloud::is_keyed(id)) {
+        for id in late.iter().filter(|id| is_keyed(id)) {
             ledger.object(id).is_contested = true;
         }
     }
 
     /// Strengthens the policy of every listed record with the target's policy for that record.
-    pub(super) fn impose_policies(&self, view: &View, ledger: &mut Ledger) {
+    pub(super) fn strengthen_policies(&self, view: &View, ledger: &mut Ledger) {
         let Some(design) = &self.target else {
             return;
         };
         for record in &self.listing.records {
-            let mut cover = policy::cover(design, record, view, &self.listing);
+            let mut requested = requested_policy(design, record, view, &self.listing);
             // The rules do not say whether a rollback's template protects what its own request has
             // made.
-            let is_undone = self.traversal.course != Course::Forward
+            let is_undone = self.traversal.direction != Direction::Forward
                 && ledger.record(record.id).request == self.traversal.request;
             if is_undone || record.state == Phase::INIT_COMPLETE {
-                cover.policy = DeletionPolicy::Delete;
+                requested.policy = DeletionPolicy::Delete;
             }
-            (ledger.record(record.id).protection).impose(cover, self.traversal.number);
-        }
-    }
-}
-
-impl Traversal {
-    fn next_request(self) -> Self {
-        Self {
-            number: self.number + 1,
-            request: self.request + 1,
-            course: Course::Forward,
+            (ledger.record(record.id).protection).strengthen(requested, self.traversal.number);
         }
     }
 }

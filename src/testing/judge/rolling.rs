@@ -3,48 +3,17 @@
 
 use std::time::Duration;
 
-use super::listing::{Listing, Role, is_within};
-use super::wiring::Lineup;
-use super::{Case, Claim, Ids, Ledger};
+use super::model::{Claim, ExpectedGroup, Ledger, is_within};
+use super::state::TrackedStack;
 use crate::testing::Finding;
 use crate::testing::FindingKind::Disrupted;
 use crate::testing::design::{Rolling, path_in};
-use crate::{Action, ActionKind, Operation, Phase, Progress};
+use crate::{Action, ActionKind};
 
-/// The condition of a stack's objects at the start of a traversal.
-#[derive(Clone, Debug, Default)]
-pub(super) struct Health {
-    /// The paths whose only record has a failed update.
-    broken: Ids,
-    /// The paths with a record that an engine may count as out of service.
-    doubtful: Ids,
-    /// The paths of all records.
-    listed: Ids,
-}
-
-impl Health {
-    pub(super) fn of(listing: &Listing) -> Self {
-        let mut health = Self::default();
-        for record in &listing.records {
-            let (state, is_only) = (record.state, listing.at(&record.path).count() == 1);
-            if state == Phase::UPDATE_FAILED && record.role == Role::Object && is_only {
-                health.broken.insert(record.path.clone());
-            }
-            let is_made =
-                state.progress == Progress::Complete && state.operation != Operation::Init;
-            if !is_made || record.is_given_up || !is_only {
-                health.doubtful.insert(record.path.clone());
-            }
-            health.listed.insert(record.path.clone());
-        }
-        health
-    }
-}
-
-impl Case {
+impl TrackedStack {
     /// Judges an update by the rolling policy of each group that it is in.
     pub(super) fn check_batches(&self, action: &Action, ledger: &Ledger) -> Result<(), Finding> {
-        for group in &self.wiring.groups {
+        for group in &self.evaluation.groups {
             let roster = self.rosters.of(group).filter(|roster| roster.was_reached());
             let mut members = group.members.keys().map(|name| path_in(&group.path, name));
             let member = members.find(|member| is_within(action.path(), member));
@@ -57,7 +26,7 @@ impl Case {
             }));
             self.check_batch(action, group, rolling, &member, &claims)?;
             if roster.is_exact() {
-                self.check_mended_first(group, &member, &claims)?;
+                self.check_repaired_first(group, &member, &claims)?;
             }
         }
         Ok(())
@@ -66,7 +35,7 @@ impl Case {
     fn check_batch(
         &self,
         action: &Action,
-        group: &Lineup,
+        group: &ExpectedGroup,
         rolling: Rolling,
         member: &str,
         claims: &[&Claim],
@@ -106,26 +75,27 @@ impl Case {
         })
     }
 
-    fn check_mended_first(
+    fn check_repaired_first(
         &self,
-        group: &Lineup,
+        group: &ExpectedGroup,
         member: &str,
         claims: &[&Claim],
     ) -> Result<(), Finding> {
         let health = &self.health;
         let is_doubtful = health.doubtful.iter().any(|path| is_within(path, member));
-        let mut places = self
-            .wiring
-            .places
+        let mut expected_objects = self
+            .evaluation
+            .expected_objects
             .keys()
             .filter(|path| is_within(path, member));
-        if is_doubtful || !places.all(|path| health.listed.contains(path)) {
+        if is_doubtful || !expected_objects.all(|path| health.listed.contains(path)) {
             return Ok(());
         }
         for other in group.members.keys().map(|name| path_in(&group.path, name)) {
             let is_broken = health.broken.iter().any(|path| {
-                let place = self.wiring.places.get(path);
-                is_within(path, &other) && place.is_some_and(|place| place.served_by.is_none())
+                let expected = self.evaluation.expected_objects.get(path);
+                is_within(path, &other)
+                    && expected.is_some_and(|expected| expected.served_by.is_none())
             });
             let issued = self.listing.blockers.iter().map(|blocker| &*blocker.path);
             let mut issued = issued.chain(claims.iter().map(|claim| &*claim.path));

@@ -1,25 +1,26 @@
 //! Checks what must always hold of a stack: each record's object exists, and each object has a
 //! record.
 
-use super::listing::{Listed, Listing, Role};
-use super::{Answer, Case, Judge, Ledger, ObjectFacts, Objects};
+use super::model::is_keyed;
+use super::model::{Answer, Ledger, Listed, Listing, ObjectFacts, Objects, Role};
+use super::state::{Judge, TrackedStack};
+use crate::testing::Finding;
 use crate::testing::FindingKind::{Leak, LiveDeleted, Unconverged};
-use crate::testing::{Cloud, Finding};
 use crate::{Operation, Phase, ResourceId, StackId, View};
 
 impl Ledger {
-    pub(super) fn take_listing(
+    pub(super) fn apply_listing(
         &mut self,
         stack: &StackId,
-        case: &Case,
+        tracked: &TrackedStack,
         objects: &Objects,
     ) -> Result<(), Finding> {
-        self.close_claims(stack, &case.listing);
-        for record in &case.listing.records {
+        self.close_claims(stack, &tracked.listing);
+        for record in &tracked.listing.records {
             let is_new = !self.records.contains_key(&record.id);
             let facts = self.record(record.id);
             if is_new || record.state == Phase::INIT_COMPLETE {
-                facts.request = case.traversal.request;
+                facts.request = tracked.traversal.request;
             }
             facts.owner = record.owner.or(facts.owner);
             facts.was_created |= record.state == Phase::CREATE_COMPLETE;
@@ -44,15 +45,16 @@ impl Ledger {
         id: &str,
         objects: &Objects,
     ) -> Result<(), Finding> {
-        let (path, is_keyed) = (&record.path, Cloud::is_keyed(id));
+        let path = &record.path;
         let is_made = self.was_made(id);
         let facts = self.object(id);
         Unconverged.unless(is_made && facts.records.contains(&record.id), || {
             format!("{id} was not made for {path}")
         })?;
-        facts.is_let_go = false;
+        facts.is_released = false;
         // A delete under one name and a create under another may race for an object with a key.
-        let may_be_gone = record.state.operation == Operation::Delete || is_keyed || facts.is_lost;
+        let may_be_gone =
+            record.state.operation == Operation::Delete || is_keyed(id) || facts.is_lost;
         LiveDeleted.unless(may_be_gone || objects.contains_key(id), || {
             format!("a record has lost its object: {path} had {id}")
         })
@@ -70,7 +72,7 @@ impl Ledger {
             };
             for user in self.objects.values_mut().filter(|_| !claim.writes()) {
                 user.uses.remove(deleted);
-                if user.reads.remove(deleted) && claim.is_first {
+                if user.reads.remove(deleted) && claim.is_delete_first {
                     user.stale_from = Some(claim.path.clone());
                 }
             }
@@ -85,38 +87,42 @@ impl Judge {
             else {
                 continue;
             };
-            let records = self.stacks.values().flat_map(|case| &case.listing.records);
+            let records = self
+                .stacks
+                .values()
+                .flat_map(|tracked| &tracked.listing.records);
             let mut records = records.filter(|record| record.role == Role::Object);
             let has_it = |record: &Listed| {
                 let has_id = || record.object.as_deref() == Some(id);
                 record.id == maker || (has_id() && facts.records.contains(&record.id))
             };
-            if facts.is_let_go || records.any(has_it) {
+            if facts.is_released || records.any(has_it) {
                 continue;
             }
-            Leak.unless(self.may_let_go(view, &maker, facts), || {
+            Leak.unless(self.may_release(view, &maker, facts), || {
                 format!("no stack lists the object {id}")
             })?;
-            self.ledger.object(id).is_let_go = true;
+            self.ledger.object(id).is_released = true;
         }
         Ok(())
     }
 
-    fn may_let_go(&self, view: &View, maker: &ResourceId, object: &ObjectFacts) -> bool {
+    fn may_release(&self, view: &View, maker: &ResourceId, object: &ObjectFacts) -> bool {
         let ledger = &self.ledger;
         let claim = ledger.claims.values().find(|claim| claim.record == *maker);
-        let Some((stack, case)) = claim.and_then(|claim| self.stacks.get_key_value(&claim.stack))
+        let Some((stack, tracked)) =
+            claim.and_then(|claim| self.stacks.get_key_value(&claim.stack))
         else {
             return false;
         };
-        if case.target.is_none() {
+        if tracked.target.is_none() {
             return !was_reported_deleted(view, stack, maker);
         }
         object.records.iter().any(|record| {
             let own = ledger.records.get(record);
             own.is_some_and(|facts| facts.protection.may_retain)
                 || ledger.owners_of(record).any(|(owner, facts)| {
-                    let goes = facts.has_gone || !case.wiring.owners.contains_key(&owner);
+                    let goes = facts.has_gone || !tracked.evaluation.owners.contains_key(&owner);
                     goes && facts.protection.may_retain
                 })
         })

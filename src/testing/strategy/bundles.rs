@@ -36,7 +36,7 @@ impl BundleText {
                 .cloned()
                 .unwrap_or_else(|| Charm::new(name))
         };
-        Bundle::from_yaml("bundle.yaml", &self.yaml)?.fetch_charms(|it| Ok(charm(it.name)))
+        Bundle::from_yaml("bundle.yaml", &self.yaml)?.fetch_charms(|wanted| Ok(charm(wanted.name)))
     }
 }
 
@@ -59,14 +59,14 @@ pub fn bundle() -> impl Strategy<Value = BundleText> {
     let others = ["web", "log", "cache"].map(|name| option::weighted(0.7, application(name)));
     let relations = collection::vec(0..60_u8, 0..=5);
     (application("db"), others, relations).prop_map(|(first, others, relations)| {
-        written(
+        render_bundle(
             &Vec::from_iter([first].into_iter().chain(others.into_iter().flatten())),
             &relations,
         )
     })
 }
 
-fn written(drawn: &[Application], relations: &[u8]) -> BundleText {
+fn render_bundle(drawn: &[Application], relations: &[u8]) -> BundleText {
     let (mut applications, mut machines) = (json!({}), json!({}));
     let mut targets = Vec::from(["new", "0", "1"].map(String::from));
     for (charm, units, values) in drawn {
@@ -99,29 +99,32 @@ fn written(drawn: &[Application], relations: &[u8]) -> BundleText {
         targets.extend((0..units.len()).map(|at| format!("{name}/{at}")));
     }
     let charms = Vec::from_iter(drawn.iter().map(|(charm, ..)| charm));
-    let document = json!({"machines": machines, "applications": applications, "relations": related(&charms, relations)});
+    let document = json!({"machines": machines, "applications": applications, "relations": pick_relations(&charms, relations)});
     BundleText {
         yaml: document.to_string(),
         charms: charms
             .into_iter()
-            .map(|it| (it.name().into(), it.clone()))
+            .map(|charm| (charm.name().into(), charm.clone()))
             .collect(),
     }
 }
 
 /// Picks some of the relations that the charms allow, without repeats and within the endpoints'
 /// limits.
-fn related(charms: &[&Charm], picks: &[u8]) -> BTreeSet<[String; 2]> {
+fn pick_relations(charms: &[&Charm], picks: &[u8]) -> BTreeSet<[String; 2]> {
     let ends = |role| {
         charms.iter().flat_map(move |charm| {
-            let declared = charm.endpoints().iter().filter(move |it| it.role() == role);
-            declared.map(|it| (charm.name(), it.name(), it.interface(), it.limit()))
+            let declared = charm
+                .endpoints()
+                .iter()
+                .filter(move |end| end.role() == role);
+            declared.map(|end| (charm.name(), end.name(), end.interface(), end.limit()))
         })
     };
     let implicit = charms
         .iter()
-        .filter(|it| !it.is_subordinate())
-        .map(|it| (it.name(), "juju-info", "juju-info", None));
+        .filter(|charm| !charm.is_subordinate())
+        .map(|charm| (charm.name(), "juju-info", "juju-info", None));
     let providers = Vec::from_iter(ends(Role::Provider).chain(implicit));
     let pairs =
         ends(Role::Requirer).flat_map(|one| providers.iter().map(move |other| [one, *other]));
@@ -130,7 +133,7 @@ fn related(charms: &[&Charm], picks: &[u8]) -> BTreeSet<[String; 2]> {
     let mut chosen = BTreeSet::<[String; 2]>::new();
     for pair in picks.iter().filter_map(|n| pick(&possible, *n)) {
         let sides = pair.map(|(application, endpoint, ..)| format!("{application}:{endpoint}"));
-        let count = |side| chosen.iter().filter(|it| it.contains(side)).count();
+        let count = |side| chosen.iter().filter(|pair| pair.contains(side)).count();
         if (sides.iter().zip(pair))
             .all(|(side, end)| end.3.is_none_or(|limit| count(side) < limit as usize))
         {

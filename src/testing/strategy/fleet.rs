@@ -6,7 +6,7 @@ use proptest::sample::select;
 use proptest::{collection, option};
 
 use crate::testing::FleetOperation::{self, *};
-use crate::testing::catalogue::NAMES;
+use crate::testing::fleet::NAMES;
 use crate::testing::secret::secret;
 
 /// A number for `pick`. The bound is a multiple of most small counts, so that all items are equally

@@ -71,7 +71,7 @@ fn parts(keyed: f64) -> impl Strategy<Value = Blueprint> {
     collection::vec(part(keyed), 0..=8).prop_map(|drawn| {
         let mut parts: Vec<Part> = Vec::new();
         for mut part in drawn {
-            part.refer(|n| pick(&parts, n).map(|earlier| earlier.name));
+            part.map_references(|n| pick(&parts, n).map(|earlier| earlier.name));
             part.key = part
                 .key
                 .filter(|key| parts.iter().all(|other| other.key != Some(*key)));

@@ -10,30 +10,30 @@ use crate::{StackId, View};
 
 /// The records of a tree that are not deleted, and the actions that the tree waits for.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Listing {
-    pub(super) records: Vec<Listed>,
-    pub(super) blockers: Vec<Blocker>,
+pub(crate) struct Listing {
+    pub(crate) records: Vec<Listed>,
+    pub(crate) blockers: Vec<Blocker>,
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct Listed {
-    pub(super) id: ResourceId,
-    pub(super) path: SmolStr,
-    pub(super) role: Role,
-    pub(super) resource_type: SmolStr,
-    pub(super) state: Phase,
+pub(crate) struct Listed {
+    pub(crate) id: ResourceId,
+    pub(crate) path: SmolStr,
+    pub(crate) role: Role,
+    pub(crate) resource_type: SmolStr,
+    pub(crate) state: Phase,
     /// The unmasked physical id, if the host serves the record.
-    pub(super) object: Option<SmolStr>,
-    pub(super) owner: Option<ResourceId>,
-    pub(super) nested_stack: Option<StackId>,
-    pub(super) is_current: bool,
+    pub(crate) object: Option<SmolStr>,
+    pub(crate) owner: Option<ResourceId>,
+    pub(crate) nested_stack: Option<StackId>,
+    pub(crate) is_current: bool,
     /// Whether the record was found missing, or is marked for replacement.
-    pub(super) is_given_up: bool,
+    pub(crate) is_given_up: bool,
 }
 
 /// What a record stands for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Role {
+pub(crate) enum Role {
     Object,
     Template,
     Group,
@@ -44,7 +44,7 @@ pub(super) enum Role {
 
 impl Listing {
     /// A stack that is gone lists nothing.
-    pub(super) fn read(view: &View, stack: &StackId) -> Self {
+    pub(crate) fn read(view: &View, stack: &StackId) -> Self {
         let tree = ResourceFilter::new().nested_depth(usize::MAX);
         let all = view.find_resources(stack, &tree).unwrap_or_default();
         let live = (all.iter()).filter(|record| record.state() != Phase::DELETE_COMPLETE);
@@ -55,7 +55,7 @@ impl Listing {
     }
 
     /// The blockers that are actions. A pause between batches is a blocker too, and is left out.
-    pub(super) fn actions(&self) -> impl Iterator<Item = &Blocker> {
+    pub(crate) fn actions(&self) -> impl Iterator<Item = &Blocker> {
         let stages = [
             ActionStage::Queued,
             ActionStage::InFlight,
@@ -64,22 +64,22 @@ impl Listing {
         (self.blockers.iter()).filter(move |blocker| stages.contains(&blocker.stage))
     }
 
-    pub(super) fn record(&self, id: &ResourceId) -> Option<&Listed> {
+    pub(crate) fn record(&self, id: &ResourceId) -> Option<&Listed> {
         self.records.iter().find(|record| record.id == *id)
     }
 
-    pub(super) fn at<'a>(&'a self, path: &str) -> impl Iterator<Item = &'a Listed> {
+    pub(crate) fn at<'a>(&'a self, path: &str) -> impl Iterator<Item = &'a Listed> {
         self.records
             .iter()
             .filter(move |record| record.path == path)
     }
 
-    pub(super) fn of_object<'a>(&'a self, id: &str) -> impl Iterator<Item = &'a Listed> {
+    pub(crate) fn of_object<'a>(&'a self, id: &str) -> impl Iterator<Item = &'a Listed> {
         (self.records.iter()).filter(move |record| record.object.as_deref() == Some(id))
     }
 
     /// The record at a path that is complete on the current template and has an object.
-    pub(super) fn serving(&self, path: &str) -> Option<&Listed> {
+    pub(crate) fn serving(&self, path: &str) -> Option<&Listed> {
         self.at(path).find(|record| {
             let is_settled = match record.state.operation {
                 Operation::Init | Operation::Delete => false,
@@ -92,7 +92,7 @@ impl Listing {
 
     /// The record that serves an owner's name, or that most likely will when the request reaches
     /// that name.
-    pub(super) fn owner_at(&self, path: &str, role: Role) -> Option<&Listed> {
+    pub(crate) fn owner_at(&self, path: &str, role: Role) -> Option<&Listed> {
         let records = self.at(path).filter(|record| record.role == role);
         records.max_by_key(|record| (record.is_current, record.id))
     }
@@ -125,7 +125,7 @@ impl Listed {
         }
     }
 
-    pub(super) fn name(&self) -> &str {
+    pub(crate) fn name(&self) -> &str {
         self.path.rsplit('/').next().unwrap_or_default()
     }
 }
@@ -143,6 +143,6 @@ impl Role {
 }
 
 /// Whether a path is that of `owner`, or of something inside it.
-pub(super) fn is_within(path: &str, owner: &str) -> bool {
+pub(crate) fn is_within(path: &str, owner: &str) -> bool {
     (path.strip_prefix(owner)).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
 }

@@ -1,37 +1,39 @@
 //! Works out which deletion policy an accepted request gives to an existing record.
 
 use super::listing::{Listed, Listing, Role};
-use crate::testing::design::{ADVICE, Chain, Design, MemberType, Policy, Shape, Sheet, Switch};
+use crate::testing::design::{
+    ADVICE, Chain, Design, MemberType, Policy, Shape, Switch, TemplateModel,
+};
 use crate::testing::design::{file_name, path_in};
 use crate::{DeletionPolicy, Phase, View};
 
 /// The policy that protects a record's object or, for an owner, its contents.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Protection {
+pub(crate) struct Protection {
     /// The policy that a delete has to honour.
-    pub(super) policy: DeletionPolicy,
+    pub(crate) policy: DeletionPolicy,
     /// The traversal that last set the policy.
-    pub(super) since: usize,
+    pub(crate) since: usize,
     /// Whether the stack may forget the object without deleting it.
-    pub(super) may_retain: bool,
+    pub(crate) may_retain: bool,
 }
 
 impl Protection {
     /// Applies the policy of a newly accepted request. That can add protection, but never removes
     /// any.
-    pub(super) fn impose(&mut self, cover: Cover, traversal: usize) {
-        self.may_retain |= cover.may_retain;
-        if cover.policy != DeletionPolicy::Delete {
+    pub(crate) fn strengthen(&mut self, requested: RequestedPolicy, traversal: usize) {
+        self.may_retain |= requested.may_retain;
+        if requested.policy != DeletionPolicy::Delete {
             self.since = traversal;
             if self.policy != DeletionPolicy::Retain {
-                self.policy = cover.policy;
+                self.policy = requested.policy;
             }
         }
     }
 
     /// Applies the policy of a template that the record has now converged on, unless a later
     /// request has set a policy.
-    pub(super) fn bring(&mut self, policy: DeletionPolicy, traversal: usize) {
+    pub(crate) fn converge_on(&mut self, policy: DeletionPolicy, traversal: usize) {
         self.may_retain |= policy == DeletionPolicy::Retain;
         if self.since <= traversal {
             (self.policy, self.since) = (policy, traversal);
@@ -41,26 +43,31 @@ impl Protection {
 
 /// The policy that one request gives to one record.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Cover {
-    pub(super) policy: DeletionPolicy,
-    pub(super) may_retain: bool,
+pub(crate) struct RequestedPolicy {
+    pub(crate) policy: DeletionPolicy,
+    pub(crate) may_retain: bool,
     /// Whether the policy reads an attribute of a name that has no object left.
-    pub(super) is_unreadable: bool,
+    pub(crate) is_unreadable: bool,
 }
 
 /// Finds the policy that a design has for a record. The search enters any member of a group, a
 /// member that is leaving a chain, and owners that are switched off.
-pub(super) fn cover(design: &Design, record: &Listed, view: &View, listing: &Listing) -> Cover {
+pub(crate) fn requested_policy(
+    design: &Design,
+    record: &Listed,
+    view: &View,
+    listing: &Listing,
+) -> RequestedPolicy {
     let mut names = record.path.split('/');
-    let (mut sheet, mut owner): (&Sheet, _) = (&design.root, path_in("", ""));
-    let (mut advised, mut is_on) = (Cover::default(), true);
+    let (mut template, mut owner): (&TemplateModel, _) = (&design.root, path_in("", ""));
+    let (mut advised, mut is_on) = (RequestedPolicy::default(), true);
     // The owner's path in the form that names its file.
     let mut file = path_in("", "");
-    while let Some(element) = names.next().and_then(|name| sheet.element(name)) {
+    while let Some(element) = names.next().and_then(|name| template.element(name)) {
         let mut path = path_in(&owner, &element.name);
         if path == record.path {
             return match element.policy {
-                Policy::Written(policy) => Cover::written(policy),
+                Policy::Written(policy) => RequestedPolicy::written(policy),
                 Policy::Advised => advised,
             };
         }
@@ -86,13 +93,16 @@ pub(super) fn cover(design: &Design, record: &Listed, view: &View, listing: &Lis
         let Some(nested) = shape.nested() else {
             break;
         };
-        advised = nested.adviser.as_ref().map_or_else(Cover::default, |name| {
-            let adviser = path_in(&owner, name);
-            advice(sheet.advice_of(name), &adviser, is_on, view, listing)
-        });
-        (sheet, owner) = (&nested.sheet, path);
+        advised = nested
+            .adviser
+            .as_ref()
+            .map_or_else(RequestedPolicy::default, |name| {
+                let adviser = path_in(&owner, name);
+                advice(template.advice_of(name), &adviser, is_on, view, listing)
+            });
+        (template, owner) = (&nested.template, path);
     }
-    Cover::default()
+    RequestedPolicy::default()
 }
 
 /// The type of a member that is leaving a chain, if the request still has the file of that type.
@@ -114,7 +124,7 @@ fn advice(
     is_on: bool,
     view: &View,
     listing: &Listing,
-) -> Cover {
+) -> RequestedPolicy {
     let stored = |record: &Listed| {
         let values = view.resource_values(&record.id).ok()?;
         serde_json::from_value(values.attributes().get(ADVICE)?.clone()).ok()
@@ -127,7 +137,7 @@ fn advice(
     let is_agreed = stored.iter().flatten().all(|policy| *policy == coming) && !is_busy;
     let is_known = stored.iter().all(Option::is_some) && !stored.is_empty();
     let is_sure = is_agreed && (is_known || coming == DeletionPolicy::Retain);
-    Cover {
+    RequestedPolicy {
         policy: if is_sure {
             coming
         } else {
@@ -138,7 +148,7 @@ fn advice(
     }
 }
 
-impl Cover {
+impl RequestedPolicy {
     fn written(policy: DeletionPolicy) -> Self {
         let may_retain = policy == DeletionPolicy::Retain;
         Self {

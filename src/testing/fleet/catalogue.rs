@@ -3,7 +3,7 @@
 use crate::fleet::{Charm, OptionSpec, OptionType};
 use crate::{ApplicationSpec, Endpoint};
 
-pub(super) const NAMES: [&str; 5] = ["db", "web", "log", "audit", "probe"];
+pub(crate) const NAMES: [&str; 5] = ["db", "web", "log", "audit", "probe"];
 
 /// The relations that can be added. They include global relations, two that share a subordinate,
 /// two principals of one subordinate, a relation between subordinates, a relation that only one
@@ -28,8 +28,8 @@ pub(super) const RELATIONS: [(&str, &str); 13] = [
 /// endpoint for another, and revision 2 has both. Revision 2 of `db` also has one more provider.
 pub(super) fn charm(name: &str, revision: u64) -> Charm {
     let (provider, requirer) = (
-        |it| Endpoint::provider(it, "sql"),
-        |it| Endpoint::requirer(it, "sql"),
+        |name| Endpoint::provider(name, "sql"),
+        |name| Endpoint::requirer(name, "sql"),
     );
     let host = requirer("host").container_scoped();
     let mut endpoints = match name {
@@ -44,8 +44,8 @@ pub(super) fn charm(name: &str, revision: u64) -> Charm {
         endpoints.extend(
             peers
                 .iter()
-                .filter(|it| it.1)
-                .map(|it| Endpoint::peer(it.0, "gossip")),
+                .filter(|(_, is_present)| *is_present)
+                .map(|(peer, _)| Endpoint::peer(*peer, "gossip")),
         );
     }
     endpoints.extend((name == "db" && revision == 2).then(|| provider("extra")));
@@ -81,8 +81,8 @@ pub(super) fn bundle(view: &crate::View, units: u8) -> Result<crate::fleet::Bund
            probe: {{charm: probe}}\n\
          relations: [['db:server', web], [probe, db]]"
     );
-    crate::fleet::Bundle::from_yaml("bundle.yaml", &text)?.fetch_charms(|it| {
-        let current = view.charm(&it.application.parse()?).ok().flatten();
-        Ok(current.cloned().unwrap_or_else(|| charm(it.name, 0)))
+    crate::fleet::Bundle::from_yaml("bundle.yaml", &text)?.fetch_charms(|wanted| {
+        let current = view.charm(&wanted.application.parse()?).ok().flatten();
+        Ok(current.cloned().unwrap_or_else(|| charm(wanted.name, 0)))
     })
 }

@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
-use super::FindingKind::{Leak, LiveDeleted, Stuck, Unconverged};
-use super::{Fault, Finding, Service};
 use crate::fleet::Label;
+use crate::testing::FindingKind::{Leak, LiveDeleted, Stuck, Unconverged};
+use crate::testing::{Fault, Finding, Service};
 use crate::{InstanceId, Life, Machine, Nonce, View};
 
 /// A simulated cloud that starts and stops instances. Stopping an instance that a machine still
@@ -133,7 +133,7 @@ impl Instances {
             })?;
             let has_nonce = nonce
                 .as_ref()
-                .is_some_and(|it| machine.check_provisioned(it));
+                .is_some_and(|nonce| machine.check_provisioned(nonce));
             Unconverged.unless(*label == machine.label() && has_nonce, || {
                 format!("instance {instance} has another label or nonce than machine {id}")
             })
@@ -168,7 +168,9 @@ impl Instances {
     }
 
     fn in_use<'v>(&self, view: &'v View) -> impl Iterator<Item = (&'v Machine, &'v InstanceId)> {
-        let machines = view.machines().filter(|it| it.life() != Life::Dead);
+        let machines = view
+            .machines()
+            .filter(|machine| machine.life() != Life::Dead);
         let recorded = machines.filter_map(|machine| Some((&**machine, machine.instance()?)));
         recorded.filter(|(machine, id)| !self.vanished.contains(&((*id).clone(), machine.label())))
     }
@@ -215,7 +217,7 @@ impl Service for Instances {
         let is_anothers = self
             .running
             .get(stopped)
-            .is_some_and(|it| it.nonce.is_none());
+            .is_some_and(|instance| instance.nonce.is_none());
         LiveDeleted.unless(!is_anothers, || {
             format!("instance {stopped} is stopped, and is another state's")
         })?;

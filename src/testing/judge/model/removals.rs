@@ -8,29 +8,30 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use smol_str::{SmolStr, ToSmolStr};
 
+use super::expected::{Evaluation, ExpectedGroup};
 use super::listing::{Listing, Role, is_within};
-use super::wiring::{Lineup, Wiring};
-use super::{Course, Ids, Traversal};
+use super::object::Ids;
+use super::traversal::{Direction, Traversal};
 use crate::ResourceId;
-use crate::testing::design::{Group, Sheet};
+use crate::testing::design::{Group, TemplateModel};
 
 /// The roster of each group's record.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Rosters(BTreeMap<ResourceId, Roster>);
+pub(crate) struct Rosters(BTreeMap<ResourceId, Roster>);
 
 #[derive(Clone, Debug, Default)]
-pub(super) struct Roster {
+pub(crate) struct Roster {
     /// The members of the last template that was reached, each with its present and earlier ids.
     members: BTreeMap<SmolStr, Ids>,
     /// Every name and id that may ever have stood for a member, with that member's name.
     aliases: BTreeSet<(SmolStr, SmolStr)>,
-    removed: Names,
+    removed: UncertainNames,
     /// The entries of the last list that was reached.
-    bound: BTreeMap<SmolStr, Names>,
+    bound: BTreeMap<SmolStr, UncertainNames>,
     /// The entries that were listed after that, which the engine may or may not remember.
-    tried: BTreeMap<SmolStr, Names>,
+    tried: BTreeMap<SmolStr, UncertainNames>,
     /// What `removed` and `bound` were when the current request was accepted.
-    at_request: (Names, BTreeMap<SmolStr, Names>),
+    at_request: (UncertainNames, BTreeMap<SmolStr, UncertainNames>),
     was_reached: bool,
     proposal: Proposal,
 }
@@ -39,8 +40,8 @@ pub(super) struct Roster {
 #[derive(Clone, Debug, Default)]
 struct Proposal {
     traversal: Option<usize>,
-    removed: Names,
-    entries: BTreeMap<SmolStr, Names>,
+    removed: UncertainNames,
+    entries: BTreeMap<SmolStr, UncertainNames>,
     /// An entry that matches no member while the group shrinks.
     stray: Option<SmolStr>,
     may_fail: bool,
@@ -48,7 +49,7 @@ struct Proposal {
 
 /// A set of members' names that is known only in part.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-struct Names {
+struct UncertainNames {
     surely: Ids,
     /// The names that may also be in the set. No name in `surely` is repeated here.
     maybe: Ids,
@@ -60,38 +61,38 @@ const NAMES: std::ops::Range<u8> = 0..64;
 impl Rosters {
     /// Binds a group's removal entries when a traversal first sees the group, and returns the
     /// group's roster.
-    pub(super) fn propose(
+    pub(crate) fn propose(
         &mut self,
         record: ResourceId,
-        sheet: &Sheet,
+        template: &TemplateModel,
         group: &Group,
         traversal: Traversal,
     ) -> &Roster {
         let roster = self.0.entry(record).or_default();
         if roster.proposal.traversal != Some(traversal.number) {
-            let entries = (group.removals.iter()).filter_map(|removal| sheet.text_of(removal));
-            roster.proposal = match traversal.course {
-                Course::Forward => roster.forward(entries, group),
-                course => roster.back(entries, course),
+            let entries = (group.removals.iter()).filter_map(|removal| template.text_of(removal));
+            roster.proposal = match traversal.direction {
+                Direction::Forward => roster.forward(entries, group),
+                direction => roster.back(entries, direction),
             };
             roster.proposal.traversal = Some(traversal.number);
         }
         roster
     }
 
-    pub(super) fn of(&self, group: &Lineup) -> Option<&Roster> {
+    pub(crate) fn of(&self, group: &ExpectedGroup) -> Option<&Roster> {
         self.0.get(&group.record)
     }
 
     /// Whether a removal list gives a traversal a reason to fail.
-    pub(super) fn may_fail(&self, traversal: Traversal) -> bool {
+    pub(crate) fn may_fail(&self, traversal: Traversal) -> bool {
         let proposals = self.0.values().map(|roster| &roster.proposal);
         (proposals.filter(|proposal| proposal.traversal == Some(traversal.number)))
             .any(|proposal| proposal.may_fail)
     }
 
     /// Records every name and id that the engine could match to a member.
-    pub(super) fn note_aliases(&mut self, listing: &Listing) {
+    pub(crate) fn note_aliases(&mut self, listing: &Listing) {
         for record in &listing.records {
             let group = record.owner.and_then(|owner| listing.record(&owner));
             let Some(group) = group.filter(|owner| owner.role == Role::Group) else {
@@ -107,26 +108,27 @@ impl Rosters {
         }
     }
 
-    pub(super) fn begin_request(&mut self) {
+    pub(crate) fn begin_request(&mut self) {
         for roster in self.0.values_mut() {
             roster.at_request = (roster.removed.clone(), roster.bound.clone());
         }
     }
 
     /// Undoes the removals of a request that is rolled back after it may have reached its template.
-    pub(super) fn undo_request(&mut self) {
+    pub(crate) fn undo_request(&mut self) {
         for roster in self.0.values_mut() {
             let (removed, bound) = roster.at_request.clone();
             roster.removed = roster.removed.either(&removed);
-            let is_new = |entry: &SmolStr, names: &mut Names| bound.get(entry) != Some(names);
+            let is_new =
+                |entry: &SmolStr, names: &mut UncertainNames| bound.get(entry) != Some(names);
             roster.tried.extend(roster.bound.extract_if(.., is_new));
         }
     }
 
     /// Records that the engine may count the template as reached, because every object is in place.
-    pub(super) fn may_be_reached(&mut self, wiring: &Wiring) {
+    pub(crate) fn mark_possibly_reached(&mut self, evaluation: &Evaluation) {
         for (record, roster) in &mut self.0 {
-            let mut groups = wiring.groups.iter();
+            let mut groups = evaluation.groups.iter();
             let group = groups.find(|group| group.record == *record && group.is_wanted);
             let stays =
                 |name: &SmolStr| group.is_some_and(|group| group.members.contains_key(name));
@@ -140,9 +142,9 @@ impl Rosters {
         }
     }
 
-    pub(super) fn is_reached(&mut self, wiring: &Wiring) {
-        for group in wiring.groups.iter().filter(|group| group.is_wanted) {
-            self.0.entry(group.record).or_default().settle(group);
+    pub(crate) fn mark_reached(&mut self, evaluation: &Evaluation) {
+        for group in evaluation.groups.iter().filter(|group| group.is_wanted) {
+            self.0.entry(group.record).or_default().mark_reached(group);
         }
     }
 }
@@ -150,8 +152,8 @@ impl Rosters {
 impl Roster {
     /// The first `count` names that are not removed. A name that may be removed counts if the stack
     /// lists it as current.
-    pub(super) fn members(&self, count: u8, current: &BTreeSet<&str>) -> Vec<SmolStr> {
-        let Names { surely, maybe } = &self.proposal.removed;
+    pub(crate) fn members(&self, count: u8, current: &BTreeSet<&str>) -> Vec<SmolStr> {
+        let UncertainNames { surely, maybe } = &self.proposal.removed;
         let names = (0..=u8::MAX).map(|number| number.to_smolstr());
         let is_left = |name: &SmolStr| !maybe.contains(name) || current.contains(name.as_str());
         let names = names.filter(|name| !surely.contains(name) && is_left(name));
@@ -159,16 +161,16 @@ impl Roster {
     }
 
     /// Whether the model knows the members without looking at the stack.
-    pub(super) fn is_exact(&self) -> bool {
+    pub(crate) fn is_exact(&self) -> bool {
         self.proposal.removed.maybe.is_empty()
     }
 
-    pub(super) fn was_reached(&self) -> bool {
+    pub(crate) fn was_reached(&self) -> bool {
         self.was_reached
     }
 
     /// An entry that matches no member while the group shrinks. Such a request must fail.
-    pub(super) fn stray(&self) -> Option<&SmolStr> {
+    pub(crate) fn stray(&self) -> Option<&SmolStr> {
         self.proposal.stray.as_ref()
     }
 
@@ -181,7 +183,7 @@ impl Roster {
         for entry in entries {
             let names = self.bound.get(&entry).cloned().unwrap_or_else(|| {
                 let (now, before) = (self.bind(&entry), self.tried.get(&entry));
-                let is_stray = now == Names::default() && before.is_none();
+                let is_stray = now == UncertainNames::default() && before.is_none();
                 if is_stray && usize::from(group.count) < self.members.len() {
                     proposal.stray = Some(entry.clone());
                 }
@@ -202,12 +204,12 @@ impl Roster {
         proposal
     }
 
-    fn back(&self, entries: impl Iterator<Item = SmolStr>, course: Course) -> Proposal {
-        let any = Names {
+    fn back(&self, entries: impl Iterator<Item = SmolStr>, direction: Direction) -> Proposal {
+        let any = UncertainNames {
             surely: Ids::new(),
             maybe: NAMES.map(|number| number.to_smolstr()).collect(),
         };
-        let is_known = self.was_reached && course == Course::Back;
+        let is_known = self.was_reached && direction == Direction::Back;
         let bind = |entry: SmolStr| {
             let names = self.bound.get(&entry).filter(|_| is_known).unwrap_or(&any);
             (entry, names.clone())
@@ -220,10 +222,10 @@ impl Roster {
     }
 
     /// The members that a new entry may mean.
-    fn bind(&self, entry: &SmolStr) -> Names {
+    fn bind(&self, entry: &SmolStr) -> UncertainNames {
         let as_name = Ids::from_iter(entry.parse::<u8>().ok().map(|_| entry.clone()));
         if self.proposal.traversal.is_none() && self.aliases.is_empty() {
-            return Names {
+            return UncertainNames {
                 surely: as_name,
                 maybe: Ids::new(),
             };
@@ -236,18 +238,18 @@ impl Roster {
         let mut members = self.members.iter();
         let member = members.find(|(name, ids)| *name == entry || ids.contains(entry));
         match member {
-            Some(_) if maybe.len() == 1 => Names {
+            Some(_) if maybe.len() == 1 => UncertainNames {
                 surely: maybe,
                 maybe: Ids::new(),
             },
-            _ => Names {
+            _ => UncertainNames {
                 surely: Ids::new(),
                 maybe,
             },
         }
     }
 
-    fn settle(&mut self, group: &Lineup) {
+    fn mark_reached(&mut self, group: &ExpectedGroup) {
         let number = |name: &SmolStr| name.parse::<u8>().ok();
         let highest = group.members.keys().filter_map(number).max();
         let is_member = |name: &SmolStr| group.members.contains_key(name);
@@ -270,7 +272,7 @@ impl Roster {
     }
 }
 
-impl Names {
+impl UncertainNames {
     fn has(&self, name: &str) -> bool {
         self.surely.contains(name) || self.maybe.contains(name)
     }

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use super::catalogue::{NAMES, RELATIONS, application, charm};
-use super::{SECRET, pick};
 use crate::fleet::OptionValue;
+use crate::testing::{SECRET, pick};
 use crate::{Entity, Error, HookOutcome, Machine, MachineSpec, Nonce, Transaction, Unit, View};
 
 /// One operation on a fleet. Each `u8` [picks](pick) from the things that exist when the operation
@@ -73,7 +73,7 @@ impl FleetOperation {
     ///
     /// Any error other than such a refusal.
     pub fn apply(self, tx: &mut Transaction<'_>) -> Result<bool, Error> {
-        match tx.atomically(|tx| self.attempt(tx)) {
+        match tx.atomically(|tx| self.try_apply(tx)) {
             Err(Error::Fleet(_)) => Ok(false),
             #[cfg(feature = "yaml")]
             Err(Error::Bundle(_)) => Ok(false),
@@ -85,15 +85,17 @@ impl FleetOperation {
     /// hook, that is the hook's unit.
     #[must_use]
     pub fn target(self, view: &View) -> Option<Entity> {
-        let unit =
-            |n, is_wanted: &dyn Fn(&Unit) -> bool| pick(view.units().filter(|it| is_wanted(it)), n);
-        let leads = |it: &Unit| {
-            view.lease(it.id().application())
-                .is_some_and(|lease| lease.holder() == it.id())
+        let unit = |n, is_wanted: &dyn Fn(&Unit) -> bool| {
+            pick(view.units().filter(|unit| is_wanted(unit)), n)
+        };
+        let leads = |unit: &Unit| {
+            view.lease(unit.id().application())
+                .is_some_and(|lease| lease.holder() == unit.id())
         };
         Some(match self {
             Self::AddUnit { application, .. } => pick(
-                view.applications().filter(|it| !it.is_subordinate()),
+                view.applications()
+                    .filter(|application| !application.is_subordinate()),
                 application,
             )?
             .name()
@@ -106,25 +108,26 @@ impl FleetOperation {
             Self::AddContainer { machine } | Self::DestroyMachine { machine, .. } => {
                 pick(view.machines(), machine)?.id().into()
             }
-            Self::Place { unit: n, .. } => unit(n, &|it| it.machine().is_none())?.id().into(),
+            Self::Place { unit: n, .. } => unit(n, &|unit| unit.machine().is_none())?.id().into(),
             Self::Write {
                 unit: n, as_leader, ..
-            } => unit(n, &|it| !as_leader || leads(it))?.id().into(),
+            } => unit(n, &|unit| !as_leader || leads(unit))?.id().into(),
             Self::Lead { unit: n, .. } | Self::DestroyUnit { unit: n, .. } => {
                 unit(n, &|_| true)?.id().into()
             }
             Self::Resolve { hook, .. } => pick(view.failed_hooks(), hook)?.unit().into(),
             Self::FailHook { unit } => pick(view.units_with_hook_due(), unit)?.into(),
-            Self::DestroyRelation { relation } => {
-                pick(view.relations().filter(|it| !it.is_peer()), relation)?
-                    .id()
-                    .into()
-            }
+            Self::DestroyRelation { relation } => pick(
+                view.relations().filter(|relation| !relation.is_peer()),
+                relation,
+            )?
+            .id()
+            .into(),
             _ => return None,
         })
     }
 
-    fn attempt(self, tx: &mut Transaction<'_>) -> Result<bool, Error> {
+    fn try_apply(self, tx: &mut Transaction<'_>) -> Result<bool, Error> {
         use Entity::{Application, Relation};
         let ubuntu = MachineSpec::new("ubuntu@24.04");
         match (self, self.target(tx)) {
@@ -182,13 +185,13 @@ impl FleetOperation {
                     }
                 }
             }
-            (_, Some(Entity::Unit(id))) => return self.attempt_on_unit(tx, &*tx.unit(&id)?),
+            (_, Some(Entity::Unit(id))) => return self.try_apply_to_unit(tx, &*tx.unit(&id)?),
             _ => return Ok(false),
         }
         Ok(true)
     }
 
-    fn attempt_on_unit(self, tx: &mut Transaction<'_>, unit: &Unit) -> Result<bool, Error> {
+    fn try_apply_to_unit(self, tx: &mut Transaction<'_>, unit: &Unit) -> Result<bool, Error> {
         let id = unit.id();
         match (self, tx.failed_hook(id)) {
             (Self::Place { machine, .. }, _) => {
@@ -208,7 +211,9 @@ impl FleetOperation {
                     ..
                 },
                 _,
-            ) => match pick(tx.relations_of(id.application()), relation).map(|it| *it.id()) {
+            ) => match pick(tx.relations_of(id.application()), relation)
+                .map(|relation| *relation.id())
+            {
                 Some(relation) if as_leader => {
                     tx.set_application_settings(id, &relation, [("key", value)])?
                 }
@@ -222,7 +227,7 @@ impl FleetOperation {
             (Self::FailHook { .. }, _) => {
                 let failure = || HookOutcome::failed(format_args!("{SECRET} was refused"));
                 (tx.claim_hook(id)?.iter())
-                    .try_for_each(|it| tx.report_hook(it.id(), failure()))?;
+                    .try_for_each(|hook| tx.report_hook(hook.id(), failure()))?;
             }
             _ => return Ok(false),
         }
@@ -234,7 +239,7 @@ fn provision(tx: &mut Transaction<'_>) -> Result<(), Error> {
     let plan = tx.provisioner_plan([]);
     let waiting = tx
         .machines()
-        .filter(|it| it.life().is_alive() && it.instance().is_none());
+        .filter(|machine| machine.life().is_alive() && machine.instance().is_none());
     for label in Vec::from_iter(waiting.map(|machine| Machine::label(machine))) {
         tx.set_provisioned(label.machine(), format!("i-{label}"), &Nonce::bootstrap())?;
     }
