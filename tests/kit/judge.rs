@@ -213,4 +213,17 @@ proptest! {
         }
         host.delete()?;
     }
+
+    /// Shrinking would never end if a design could grow again.
+    #[test]
+    fn no_simpler_design_has_more_resources(design in strategy::design()) {
+        let resources = |design: &Design| {
+            let spec = serde_json::to_string(&design.spec().unwrap()).unwrap();
+            spec.matches("deletion_policy").count()
+        };
+        let most = resources(&design);
+        for simpler in design.simpler() {
+            prop_assert!(resources(&simpler) <= most, "{:?}", simpler);
+        }
+    }
 }

@@ -316,7 +316,10 @@ impl Chain {
     fn simpler(&self) -> Vec<Self> {
         let mut chains = Vec::new();
         for member in MemberType::ALL {
-            chains.extend(self.shape(member).simpler().into_iter().map(|shape| {
+            let mut shapes = self.shape(member).simpler();
+            // `make_valid` would turn an object here into a copy of a perhaps larger template.
+            shapes.retain(|shape| member == MemberType::A || shape.nested().is_some());
+            chains.extend(shapes.into_iter().map(|shape| {
                 let mut chain = self.clone();
                 *chain.shape_mut(member) = shape;
                 chain

@@ -45,7 +45,7 @@ pub(super) fn charm(name: &str, revision: u64) -> Charm {
             peers
                 .iter()
                 .filter(|(_, is_present)| *is_present)
-                .map(|(peer, _)| Endpoint::peer(*peer, "gossip")),
+                .map(|(peer, _)| Endpoint::peer(peer, "gossip")),
         );
     }
     endpoints.extend((name == "db" && revision == 2).then(|| provider("extra")));
