@@ -81,9 +81,9 @@ pub(crate) fn requested_policy(
             path = path_in(&path, &index.to_string());
             let mut label = "*";
             if let Shape::Chain(chain) = shape {
-                let listed = chain.members.get(index).copied();
+                let listed = chain.members.get(index).copied().flatten();
                 let former = || former_type(chain, &path, &file, listing);
-                let Some(member) = listed.unwrap_or_else(former) else {
+                let Some(member) = listed.or_else(former) else {
                     break;
                 };
                 (shape, label) = (chain.shape(member), member.letter());
@@ -105,7 +105,8 @@ pub(crate) fn requested_policy(
     RequestedPolicy::default()
 }
 
-/// The type of a member that is leaving a chain, if the request still has the file of that type.
+/// The former type of a member that is leaving a chain or becoming an `OS::Heat::None`, if the
+/// request still has the file of that type.
 fn former_type(chain: &Chain, member: &str, file: &str, listing: &Listing) -> Option<MemberType> {
     let owners = (listing.at(member)).filter(|record| record.role == Role::Template);
     let started = owners.filter(|record| record.state != Phase::INIT_COMPLETE);
