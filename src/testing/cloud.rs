@@ -2,61 +2,52 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde_json::{Map, Value};
+use serde_json::Value;
 use smol_str::SmolStr;
 
 use super::FindingKind::Stuck;
 use super::design::ADVICE;
-use super::judge::{Answer, Judge};
-use super::{Design, Fault, Finding, PreviewCheck, Request, Service};
-use crate::{Action, ActionId, ActionKind, Outcome, Preview, ResourceId, StackId, View};
+use super::judge::{Answer, Judge, is_keyed, object_of};
+use super::{Design, Fault, Finding, Object, Request, Service};
+use crate::{Action, ActionId, ActionKind, Outcome, StackId, View};
 
-/// A cloud that carries out the actions of any template, knows which object uses which, and objects to
-/// harm. It does each action once, however often it is asked, and tries again only for a later
-/// [attempt](Action::attempt) at one that failed.
+/// A simulated cloud that carries out the actions of any template. The cloud tracks which object
+/// uses which, and returns a [`Finding`] for an action that would do harm. A repeated action gets
+/// the same answer and has no further effect. Only a later [attempt](Action::attempt) at a failed
+/// action runs again.
 ///
-/// [Tell](Self::tell) it of each request, and it also judges a stack by its own model of the templates.
+/// If you [tell](Self::tell) the cloud about each request, it also judges the stack against its own
+/// model of the templates.
 ///
-/// A few properties mean something to it:
+/// These properties have a meaning to the cloud:
 ///
 /// | Property | Means |
 /// |---|---|
-/// | `fixed` | a change to it needs replacement |
+/// | `fixed` | a change needs replacement |
 /// | `key` | a number that names the object, so that a create under any name finds it; a change needs replacement. |
 /// | `unique` | if true, the old object must be deleted before its replacement is made |
 /// | `numbered` | if true, the object's id is a number, such as 47003 |
 /// | `v`, `link` | they come back as the attributes `out` and `relay` |
 ///
-/// Any other attribute that is read is the property of its name, whatever its structure, or else some text. The reason for a
-/// failure quotes the properties, as they are and in hex, so that a host which shows it leaks them.
+/// Any other attribute returns the property of the same name, or made-up text if there is no such
+/// property. The reason for a failure quotes the properties, both plainly and in hex, so a host
+/// that shows the reason leaks them.
 #[derive(Clone, Debug, Default)]
 pub struct Cloud {
     objects: BTreeMap<String, Object>,
-    /// Each answer, with the last attempt that it holds for.
+    /// The answer to each action, with the last attempt that gets that answer.
     done: BTreeMap<ActionId, (u32, Outcome)>,
     judge: Judge,
 }
 
-/// One object in a [`Cloud`].
-#[derive(Clone, Debug, Default)]
-#[non_exhaustive]
-pub struct Object {
-    /// The record whose create made it or last found it, unless it was [added](Cloud::add).
-    pub record: Option<ResourceId>,
-    /// What it was last given.
-    pub properties: Map<String, Value>,
-    /// The objects whose ids it has been given, and may be using.
-    pub uses: BTreeSet<String>,
-}
-
 impl Cloud {
-    /// An empty one.
+    /// Creates a cloud without objects.
     #[must_use]
     pub fn new() -> Self {
         Self::default()
     }
 
-    /// Its objects, by physical id.
+    /// The objects that exist, by physical id.
     #[must_use]
     pub fn objects(&self) -> &BTreeMap<String, Object> {
         &self.objects
@@ -67,7 +58,7 @@ impl Cloud {
         self.objects.entry(id.into()).or_default();
     }
 
-    /// Deletes an object behind its stack's back.
+    /// Deletes an object without its stack's knowledge.
     pub fn lose(&mut self, id: &str) {
         self.objects.remove(id);
         self.judge.lose(id);
@@ -76,24 +67,13 @@ impl Cloud {
     /// The id of the object that an action is about, or is to make.
     #[must_use]
     pub fn object_of(action: &Action) -> Option<String> {
-        if action.kind() != ActionKind::Create {
-            return action.physical_id().map(String::from);
-        }
-        let (properties, record) = (action.properties(), action.resource().to_string());
-        if let Some(key) = properties.get("key").and_then(Value::as_u64) {
-            return Some(format!("{KEYED}{key}-{}", action.resource_type()));
-        }
-        if properties.get("numbered") == Some(&Value::Bool(true)) {
-            let count = record.split(|digit: char| !digit.is_ascii_digit()).next();
-            return Some(format!("47{:0>3}", count.unwrap_or_default()));
-        }
-        Some(format!("{}-{record}", action.name()))
+        object_of(action)
     }
 
     /// Whether an object is named after its `key`.
     #[must_use]
     pub fn is_keyed(id: &str) -> bool {
-        id.starts_with(KEYED)
+        is_keyed(id)
     }
 
     /// The objects whose ids are anywhere in an action's properties.
@@ -114,30 +94,28 @@ impl Cloud {
         used
     }
 
-    /// Takes in a request that a stack has just accepted, and [checks](Self::check) the view that follows it. Tell it
-    /// of all of a stack's requests, from its create, or of none.
+    /// Records a request that a stack has just accepted, and [checks](Self::check) the view that
+    /// follows the request. Tell the cloud about all of a stack's requests, starting with its
+    /// create, or about none.
     ///
     /// # Errors
     ///
-    /// Those of `check`.
+    /// The same as for `check`.
     pub fn tell(&mut self, view: &View, stack: &StackId, request: Request) -> Result<(), Finding> {
         self.judge.tell(view, stack, request, &self.objects)
     }
 
-    /// Whether a stack may refuse a design, or fail on it, because a new entry of a removal list means no one member.
+    /// Whether a stack may refuse a design, or fail on it, because a new entry of a removal list
+    /// does not identify exactly one member.
     #[must_use]
     pub fn may_refuse(&self, stack: &StackId, design: &Design) -> bool {
         self.judge.may_refuse(stack, design)
     }
 
-    /// Keeps a preview of the request that a stack is about to get, to compare with what then happens.
-    pub fn expect(&self, view: &View, stack: &StackId, preview: Preview) -> PreviewCheck {
-        self.judge.expect(view, stack, preview)
-    }
-
-    /// Checks that each record's object exists and was made for it, and that each object is listed or was
-    /// retained. Of a stack that it is [told](Self::tell) of, it also checks that a template which is reached has the
-    /// right objects with the right values. Call it after each commit that may change a stack.
+    /// Checks that each record's object exists and was made for that record, and that each object
+    /// is listed or was retained. If the cloud is [told](Self::tell) about a stack's requests, this
+    /// also checks that a reached template has the right objects with the right values. Call this
+    /// after each commit that may change a stack.
     ///
     /// # Errors
     ///
@@ -146,11 +124,12 @@ impl Cloud {
         self.judge.observe(view, &self.objects)
     }
 
-    /// [`check`](Self::check) for when the workers and the timer have nothing left to do: no action waits.
+    /// Runs [`check`](Self::check), and also checks that no action is waiting. Call this when the
+    /// workers and the timer have nothing left to do.
     ///
     /// # Errors
     ///
-    /// Those of `check`, and [`Stuck`].
+    /// The same as for `check`, and [`Stuck`].
     pub fn check_at_rest(&mut self, view: &View) -> Result<(), Finding> {
         self.check(view)?;
         let mut blockers = (view.stacks())
@@ -164,7 +143,7 @@ impl Cloud {
         })
     }
 
-    pub(super) fn judge_of_stacks(&self) -> &Judge {
+    pub(super) fn stack_judge(&self) -> &Judge {
         &self.judge
     }
 
@@ -210,7 +189,7 @@ impl Cloud {
         let used = self.used_by(action);
         match (action.kind(), self.objects.get_mut(id)) {
             (ActionKind::Create, None) if is_halfway => failed.physical_id(self.store(action, id)),
-            // It ran into an object that has its name.
+            // The create found an existing object with the same id.
             (ActionKind::Create, Some(_)) if is_halfway => failed.physical_id(id),
             (ActionKind::Update, Some(object)) if is_halfway => {
                 object.uses.extend(used);
@@ -226,41 +205,20 @@ impl Cloud {
             record: Some(*action.resource()),
             properties: action.properties().clone(),
             uses: self.used_by(action),
+            resource_type: action.resource_type().into(),
         };
         self.objects.insert(id.into(), object);
         id
     }
 }
 
-impl Object {
-    /// Whether an action's properties differ in one that cannot be updated. A null counts as left out.
-    pub(super) fn needs_replacement(&self, action: &Action) -> bool {
-        ["fixed", "key"].into_iter().any(|key| {
-            let [old, new] = [&self.properties, action.properties()]
-                .map(|properties| properties.get(key).unwrap_or(&Value::Null));
-            old != new
-        })
-    }
-
-    /// After a create that never answered, only the record's id finds the object.
-    pub(super) fn is_deleted_by(&self, id: &str, delete: &Action) -> bool {
-        match delete.physical_id() {
-            Some(named) => named == id,
-            None => self.record == Some(*delete.resource()),
-        }
-    }
-}
-
-/// No resource has a slash in its name.
-const KEYED: &str = "key/";
-
 impl Service for Cloud {
     type Request = Action;
     type Answer = Outcome;
 
     fn judge(&mut self, view: &View, action: &Action) -> Result<(), Finding> {
-        let spelled = self.used_by(action).into_iter().map(SmolStr::from);
-        (self.judge).claim(view, action, spelled.collect(), &self.objects)
+        let given_ids = self.used_by(action).into_iter().map(SmolStr::from);
+        (self.judge).claim(view, action, given_ids.collect(), &self.objects)
     }
 
     fn serve(&mut self, action: &Action, fault: Option<Fault>) -> Outcome {

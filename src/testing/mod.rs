@@ -5,8 +5,6 @@
 
 #[cfg(feature = "stack")]
 mod blueprint;
-#[cfg(feature = "fleet")]
-mod catalogue;
 mod clock;
 #[cfg(feature = "stack")]
 mod cloud;
@@ -14,40 +12,36 @@ mod cloud;
 mod design;
 mod finding;
 #[cfg(feature = "fleet")]
-mod instances;
+mod fleet;
 mod journal;
 #[cfg(feature = "stack")]
 mod judge;
 mod mirror;
-#[cfg(feature = "fleet")]
-mod operation;
 mod remote;
 mod secret;
 pub mod strategy;
 
 #[cfg(feature = "stack")]
-pub use blueprint::{Blueprint, Edit};
+pub use blueprint::{Blueprint, ChainEdit, Edit};
 pub use clock::ManualClock;
 #[cfg(feature = "stack")]
-pub use cloud::{Cloud, Object};
+pub use cloud::Cloud;
 #[cfg(feature = "stack")]
 pub use design::Design;
 pub use finding::{Finding, FindingKind};
 #[cfg(feature = "fleet")]
-pub use instances::{InstanceCall, Instances};
+pub use fleet::{FleetOperation, InstanceCall, Instances};
 pub use journal::{Crash, Journal, Tear};
 #[cfg(feature = "stack")]
-pub use judge::{PreviewCheck, Request};
+pub use judge::{Object, PreviewCheck, Request};
 pub use mirror::Mirror;
-#[cfg(feature = "fleet")]
-pub use operation::FleetOperation;
-/// The version of the crate that the [strategies](strategy) are for.
+/// The version of proptest that the [strategies](strategy) are built with.
 pub use proptest;
 pub use remote::{CallId, Fault, Remote, Reply, Service};
 pub use secret::{SECRET, check_no_secret};
 
-/// The `n`th item, counting round and round. A step that names what it acts on in this way still means
-/// something when shrinking has removed the steps before it.
+/// Returns the `n`th item, wrapping around at the end, or `None` if there are no items. A step that
+/// picks its target this way stays meaningful when shrinking removes the steps before it.
 pub fn pick<T>(items: impl IntoIterator<Item = T>, n: impl Into<usize>) -> Option<T> {
     let mut items = Vec::from_iter(items);
     let at = n.into().checked_rem(items.len())?;

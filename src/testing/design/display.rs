@@ -1,8 +1,10 @@
-//! Prints a design in a line, with only what is not plain about each resource.
+//! Prints a design on one line, leaving out the settings that have their default.
 
 use std::fmt;
 
-use super::{Design, Element, Group, INPUTS, Policy, Removal, Shape, Sheet, Switch, Term, Traits};
+use super::model::{Design, Element, Group, MemberType, Policy, Removal, Shape, TemplateModel};
+use super::model::{Switch, Term, Traits};
+use super::render::INPUTS;
 use crate::DeletionPolicy;
 
 impl fmt::Debug for Design {
@@ -11,7 +13,7 @@ impl fmt::Debug for Design {
     }
 }
 
-impl fmt::Display for Sheet {
+impl fmt::Display for TemplateModel {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let elements = Vec::from_iter(self.elements.iter().map(Element::to_string));
         f.write_str(&elements.join(", "))?;
@@ -49,6 +51,15 @@ impl fmt::Display for Element {
                     notes.extend(object_notes(traits));
                 }
             }
+            Shape::Chain(chain) => {
+                let members = chain.members.iter();
+                let letters = members.map(|member| member.map_or("-", MemberType::letter));
+                write!(f, "=chain[{}]", Vec::from_iter(letters).join(" "))?;
+                notes.push(flag(chain.is_concurrent, "concurrent"));
+                if let Shape::Object(traits) = chain.shape(MemberType::A) {
+                    notes.extend(object_notes(*traits));
+                }
+            }
         }
         let notes = Vec::from_iter(notes.into_iter().flatten()).join(" ");
         if !notes.is_empty() {
@@ -57,7 +68,12 @@ impl fmt::Display for Element {
         let Some(nested) = self.shape.nested() else {
             return Ok(());
         };
-        write!(f, "{{{}}}", nested.sheet)?;
+        write!(f, "{{{}}}", nested.template)?;
+        if let Shape::Chain(chain) = &self.shape
+            && let Some(second) = chain.shape(MemberType::B).nested()
+        {
+            write!(f, "{{{}}}", second.template)?;
+        }
         (nested.adviser.iter()).try_for_each(|adviser| write!(f, "<{adviser}>"))
     }
 }
@@ -78,8 +94,8 @@ fn note(key: &str, term: &Term) -> Option<String> {
     (*term != Term::default()).then(|| format!("{key}={term}"))
 }
 
-fn flag(is_so: bool, word: &str) -> Option<String> {
-    is_so.then(|| word.into())
+fn flag(is_set: bool, word: &str) -> Option<String> {
+    is_set.then(|| word.into())
 }
 
 fn object_notes(traits: Traits) -> [Option<String>; 5] {

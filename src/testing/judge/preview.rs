@@ -1,19 +1,21 @@
-//! Holds a preview against what then happens.
+//! Compares a preview with what its request then does.
 
 use std::collections::BTreeSet;
 
-use super::listing::{Listed, Listing, Role, is_within};
-use super::{Answer, Case, Claim, Course, Judge, Ledger};
+use super::model::is_within;
+use super::model::{Answer, Claim, Direction, Ledger, Listed, Listing, Role};
+use super::state::{Judge, TrackedStack};
 use crate::testing::FindingKind::Mispreviewed;
 use crate::testing::{Cloud, Finding};
-use crate::{ActionId, ActionKind, Effect, Phase, Preview, PreviewEntry, Progress, StackId, View};
+use crate::{ActionId, ActionKind, Effect, Phase, Preview, PreviewEntry, Progress};
+use crate::{StackId, View};
 
-/// A preview, kept to be compared with what its request then does. It comes from
-/// [`Cloud::expect`], and needs a cloud that is [told](Cloud::tell) of the stack's requests.
+/// A preview that is kept for comparison with what its request then does. [`Cloud::expect`] returns
+/// one. The cloud must be [told](Cloud::tell) about the stack's requests.
 ///
-/// Each entry for an object has to come true, or be [unknown](Effect::Unknown), and each action has to have an entry. A
-/// preview assumes that updates succeed in place and that creates give new ids. Where the cloud answers
-/// otherwise, only the entries that depend on that answer are excused.
+/// Each entry for an object must come true or be [unknown](Effect::Unknown), and each action must
+/// have an entry. A preview assumes that updates succeed in place and that creates give new ids. If
+/// the cloud answers otherwise, only the entries that depend on that answer are excused.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct PreviewCheck {
@@ -22,29 +24,24 @@ pub struct PreviewCheck {
     before: Listing,
     /// The number of the stack's traversal before the request.
     traversal: usize,
-    /// The actions that were over, and those that were in flight.
+    /// The actions that had ended at the time of the preview.
     ended: BTreeSet<ActionId>,
+    /// The actions that were in flight at that time.
     in_flight: BTreeSet<ActionId>,
 }
 
-impl Judge {
-    pub(in crate::testing) fn expect(
-        &self,
-        view: &View,
-        stack: &StackId,
-        preview: Preview,
-    ) -> PreviewCheck {
-        let (in_flight, ended) = (self.ledger.claims.keys()).partition(|id| {
-            self.ledger
-                .claims
-                .get(id)
-                .is_some_and(|claim| claim.is_open)
-        });
+impl Cloud {
+    /// Keeps the preview of a request that is about to be made, to compare later with what
+    /// happened.
+    pub fn expect(&self, view: &View, stack: &StackId, preview: Preview) -> PreviewCheck {
+        let Judge { stacks, ledger, .. } = self.stack_judge();
+        let is_open = |id: &ActionId| ledger.claims.get(id).is_some_and(|claim| claim.is_open);
+        let (in_flight, ended) = ledger.claims.keys().copied().partition(is_open);
         PreviewCheck {
             stack: *stack,
             preview,
             before: Listing::read(view, stack),
-            traversal: (self.stacks.get(stack)).map_or(0, |case| case.traversal.number),
+            traversal: (stacks.get(stack)).map_or(0, |tracked| tracked.traversal.number),
             ended,
             in_flight,
         }
@@ -52,15 +49,16 @@ impl Judge {
 }
 
 impl PreviewCheck {
-    /// Call this once the request has ended and the cloud has [checked](Cloud::check) that. It finds nothing if an
-    /// action has failed since the preview. Do not call it for a request that was cancelled or timed out.
+    /// Compares the preview with what happened. Call this after the request has ended and the cloud
+    /// has [checked](Cloud::check) the final state. The comparison is skipped if an action has
+    /// failed since the preview. Do not call this for a request that was cancelled or timed out.
     ///
     /// # Errors
     ///
     /// [`Mispreviewed`].
     pub fn check(&self, cloud: &Cloud) -> Result<(), Finding> {
-        let Judge { stacks, ledger, .. } = cloud.judge_of_stacks();
-        let Some(case) = stacks.get(&self.stack) else {
+        let Judge { stacks, ledger, .. } = cloud.stack_judge();
+        let Some(tracked) = stacks.get(&self.stack) else {
             return Ok(());
         };
         let since = (ledger.claims.iter())
@@ -74,7 +72,7 @@ impl PreviewCheck {
         let new = since.filter(|(id, _)| !self.in_flight.contains(id));
         let comparison = Comparison {
             check: self,
-            case,
+            tracked,
             ledger,
             new: new.map(|(_, claim)| claim).collect(),
             surprises: all
@@ -90,9 +88,10 @@ impl PreviewCheck {
 
 struct Comparison<'a> {
     check: &'a PreviewCheck,
-    case: &'a Case,
+    tracked: &'a TrackedStack,
     ledger: &'a Ledger,
-    /// The actions that have ended since the preview, and those of them that were also claimed since.
+    /// `all` has the actions that have ended since the preview. `new` has only those that were also
+    /// claimed after the preview.
     all: Vec<&'a Claim>,
     new: Vec<&'a Claim>,
     /// The actions whose answers no preview can know.
@@ -103,7 +102,8 @@ impl Comparison<'_> {
     fn run(&self) -> Result<(), Finding> {
         let entries = self.check.preview.entries();
         let says = |effect| entries.iter().any(|entry| entry.effect() == effect);
-        let has_failed = (self.case.phase).is_some_and(|phase| phase.progress == Progress::Failed)
+        let has_failed = (self.tracked.phase)
+            .is_some_and(|phase| phase.progress == Progress::Failed)
             || self.has_rolled_back_by_itself();
         if has_failed {
             let is_foreseen = says(Effect::Fail) || says(Effect::Unknown);
@@ -144,7 +144,7 @@ impl Comparison<'_> {
     }
 
     fn has_rolled_back_by_itself(&self) -> bool {
-        self.case.traversal.number > self.check.traversal + 1
+        self.tracked.traversal.number > self.check.traversal + 1
     }
 
     fn unless(&self, holds: bool, what: impl FnOnce() -> String) -> Result<(), Finding> {
@@ -152,7 +152,11 @@ impl Comparison<'_> {
     }
 
     fn comes_true(&self, entry: &PreviewEntry, record: Option<&Listed>) -> bool {
-        let is_object = self.case.wiring.places.contains_key(entry.path());
+        let is_object = self
+            .tracked
+            .evaluation
+            .expected_objects
+            .contains_key(entry.path());
         let is_object = match (entry.effect(), record) {
             (Effect::Create | Effect::Replace, _) | (_, None) => {
                 is_object && !entry.resource_type().contains(['.', ':'])
@@ -169,7 +173,8 @@ impl Comparison<'_> {
             |claim: &&Claim| claim.kind == ActionKind::Create && claim.path == entry.path();
         let is_deleted =
             record.is_some_and(|record| self.all.iter().any(|claim| claim.deletes(record)));
-        let is_listed = record.is_some_and(|record| self.case.listing.record(&record.id).is_some());
+        let is_listed =
+            record.is_some_and(|record| self.tracked.listing.record(&record.id).is_some());
         let object = record.and_then(|record| record.object.as_ref());
         let is_shared = object.is_some_and(|id| self.check.before.of_object(id).count() > 1);
         let was_busy = record.is_some_and(|record| record.state.is_in_progress());
@@ -208,25 +213,28 @@ impl Comparison<'_> {
     }
 
     fn is_in_unknown_group(&self, path: &str) -> bool {
-        let mut groups = self.case.wiring.groups.iter();
+        let mut groups = self.tracked.evaluation.groups.iter();
         groups.any(|group| group.reads_list && is_within(path, &group.path))
     }
 
-    /// Whether the fate of a path, or of one of its records, depends on an answer that no preview can know.
+    /// Whether the fate of a path, or of one of its records, depends on an answer that no preview
+    /// can know.
     fn is_excused(&self, path: &str, record: Option<&Listed>) -> bool {
         let object = record.and_then(|record| {
             let mut own = self.all.iter().filter(|claim| claim.record == record.id);
             (record.object.as_deref()).or_else(|| own.find_map(|claim| claim.object.as_deref()))
         });
-        let place = self.case.wiring.places.get(path);
+        let expected = self.tracked.evaluation.expected_objects.get(path);
         self.surprises.iter().any(|surprise| {
-            // The object that now serves the surprising path is another, or has other attributes.
-            let served = self.case.wiring.places.get(&surprise.path);
-            let served = served.and_then(|place| place.served_by.as_ref());
-            let waits = |id| place.is_some_and(|place| place.waits_for.contains(id));
+            // After a surprise, the path has another object or other attributes, which affects its
+            // dependents.
+            let served = self.tracked.evaluation.expected_objects.get(&surprise.path);
+            let served = served.and_then(|expected| expected.served_by.as_ref());
+            let waits = |id| expected.is_some_and(|expected| expected.waits_for.contains(id));
             let is_downstream =
                 served.is_some_and(|(_, id)| waits(id)) || surprise.object.iter().any(waits);
-            // The object that was asked about may stay where it was to go, with all that it uses.
+            // The surprising action's object may stay although it was to be deleted, and so may all
+            // that it uses.
             let held = self.ledger.may_be_used_by(surprise.object.as_deref());
             let adopted = self.ledger.adopted.iter().map(|(id, _)| id.as_str());
             let mut kept = self.ledger.may_be_used_by(adopted.clone());
@@ -235,8 +243,9 @@ impl Comparison<'_> {
                 .object
                 .as_deref()
                 .is_some_and(|id| kept.contains(id));
-            let may_stay =
-                surprise.reuses_id || is_adopted || self.case.traversal.course != Course::Forward;
+            let may_stay = surprise.reuses_id
+                || is_adopted
+                || self.tracked.traversal.direction != Direction::Forward;
             let is_upstream = may_stay && object.is_some_and(|id| held.contains(id));
             let is_same =
                 surprise.path == path || (object.is_some() && object == surprise.object.as_deref());

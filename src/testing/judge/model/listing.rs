@@ -1,47 +1,50 @@
-//! What a stack shows to anybody who lists it. The judge takes this as the stack's claim, and checks it.
+//! A stack's public listing. The judge reads nothing else of a stack's records, and verifies what
+//! the listing says.
 
 use smol_str::SmolStr;
 
 use crate::stack::{ActionStage, Blocker};
-use crate::testing::design::{GROUP, NONE, VALUE};
+use crate::testing::design::{CHAIN, GROUP, NONE, VALUE};
 use crate::{ListedResource, Operation, Phase, Progress, ResourceFilter, ResourceId};
 use crate::{StackId, View};
 
-/// The records of a tree that are not deleted, and the actions that it waits for.
+/// The records of a tree that are not deleted, and the actions that the tree waits for.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Listing {
-    pub(super) records: Vec<Listed>,
-    pub(super) blockers: Vec<Blocker>,
+pub(crate) struct Listing {
+    pub(crate) records: Vec<Listed>,
+    pub(crate) blockers: Vec<Blocker>,
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct Listed {
-    pub(super) id: ResourceId,
-    pub(super) path: SmolStr,
-    pub(super) role: Role,
-    pub(super) state: Phase,
-    /// The real physical id, if the record is a host's.
-    pub(super) object: Option<SmolStr>,
-    pub(super) owner: Option<ResourceId>,
-    pub(super) nested_stack: Option<StackId>,
-    pub(super) is_current: bool,
-    /// Whether it was found missing, or is marked for replacement.
-    pub(super) is_given_up: bool,
+pub(crate) struct Listed {
+    pub(crate) id: ResourceId,
+    pub(crate) path: SmolStr,
+    pub(crate) role: Role,
+    pub(crate) resource_type: SmolStr,
+    pub(crate) state: Phase,
+    /// The unmasked physical id, if the host serves the record.
+    pub(crate) object: Option<SmolStr>,
+    pub(crate) owner: Option<ResourceId>,
+    pub(crate) nested_stack: Option<StackId>,
+    pub(crate) is_current: bool,
+    /// Whether the record was found missing, or is marked for replacement.
+    pub(crate) is_given_up: bool,
 }
 
 /// What a record stands for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Role {
+pub(crate) enum Role {
     Object,
     Template,
     Group,
+    Chain,
     /// An `OS::Heat::Value` or an `OS::Heat::None`.
     Nothing,
 }
 
 impl Listing {
     /// A stack that is gone lists nothing.
-    pub(super) fn read(view: &View, stack: &StackId) -> Self {
+    pub(crate) fn read(view: &View, stack: &StackId) -> Self {
         let tree = ResourceFilter::new().nested_depth(usize::MAX);
         let all = view.find_resources(stack, &tree).unwrap_or_default();
         let live = (all.iter()).filter(|record| record.state() != Phase::DELETE_COMPLETE);
@@ -51,8 +54,8 @@ impl Listing {
         }
     }
 
-    /// The blockers that stand for an action, which a pause does not.
-    pub(super) fn actions(&self) -> impl Iterator<Item = &Blocker> {
+    /// The blockers that are actions. A pause between batches is a blocker too, and is left out.
+    pub(crate) fn actions(&self) -> impl Iterator<Item = &Blocker> {
         let stages = [
             ActionStage::Queued,
             ActionStage::InFlight,
@@ -61,22 +64,22 @@ impl Listing {
         (self.blockers.iter()).filter(move |blocker| stages.contains(&blocker.stage))
     }
 
-    pub(super) fn record(&self, id: &ResourceId) -> Option<&Listed> {
+    pub(crate) fn record(&self, id: &ResourceId) -> Option<&Listed> {
         self.records.iter().find(|record| record.id == *id)
     }
 
-    pub(super) fn at<'a>(&'a self, path: &str) -> impl Iterator<Item = &'a Listed> {
+    pub(crate) fn at<'a>(&'a self, path: &str) -> impl Iterator<Item = &'a Listed> {
         self.records
             .iter()
             .filter(move |record| record.path == path)
     }
 
-    pub(super) fn of_object<'a>(&'a self, id: &str) -> impl Iterator<Item = &'a Listed> {
+    pub(crate) fn of_object<'a>(&'a self, id: &str) -> impl Iterator<Item = &'a Listed> {
         (self.records.iter()).filter(move |record| record.object.as_deref() == Some(id))
     }
 
-    /// The record of an object that has been brought to the current template.
-    pub(super) fn serving(&self, path: &str) -> Option<&Listed> {
+    /// The record at a path that is complete on the current template and has an object.
+    pub(crate) fn serving(&self, path: &str) -> Option<&Listed> {
         self.at(path).find(|record| {
             let is_settled = match record.state.operation {
                 Operation::Init | Operation::Delete => false,
@@ -87,8 +90,9 @@ impl Listing {
         })
     }
 
-    /// The record that serves an owner's name, or is likeliest to once the request gets there.
-    pub(super) fn owner_at(&self, path: &str, role: Role) -> Option<&Listed> {
+    /// The record that serves an owner's name, or that most likely will when the request reaches
+    /// that name.
+    pub(crate) fn owner_at(&self, path: &str, role: Role) -> Option<&Listed> {
         let records = self.at(path).filter(|record| record.role == role);
         records.max_by_key(|record| (record.is_current, record.id))
     }
@@ -111,6 +115,7 @@ impl Listed {
             id: *record.id(),
             path: record.path().into(),
             role,
+            resource_type: record.resolved_type().into(),
             state: record.state(),
             object,
             owner: owner.map(|owner| *owner.id()),
@@ -120,7 +125,7 @@ impl Listed {
         }
     }
 
-    pub(super) fn name(&self) -> &str {
+    pub(crate) fn name(&self) -> &str {
         self.path.rsplit('/').next().unwrap_or_default()
     }
 }
@@ -129,6 +134,7 @@ impl Role {
     fn of(record: &ListedResource) -> Self {
         match record.resolved_type() {
             GROUP => Self::Group,
+            CHAIN => Self::Chain,
             VALUE | NONE => Self::Nothing,
             file if file.ends_with(".yaml") || record.nested_stack().is_some() => Self::Template,
             _ => Self::Object,
@@ -137,6 +143,6 @@ impl Role {
 }
 
 /// Whether a path is that of `owner`, or of something inside it.
-pub(super) fn is_within(path: &str, owner: &str) -> bool {
+pub(crate) fn is_within(path: &str, owner: &str) -> bool {
     (path.strip_prefix(owner)).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
 }

@@ -3,15 +3,17 @@
 use std::time::Duration;
 
 use super::catalogue::{NAMES, RELATIONS, application, charm};
-use super::{SECRET, pick};
 use crate::fleet::OptionValue;
+use crate::testing::{SECRET, pick};
 use crate::{Entity, Error, HookOutcome, Machine, MachineSpec, Nonce, Transaction, Unit, View};
 
-/// One thing that is done to a fleet. Each `u8` [picks](pick) from whatever exists when it is applied.
+/// One operation on a fleet. Each `u8` [picks](pick) from the things that exist when the operation
+/// is applied.
 ///
-/// The applications are the principals `db` and `web` and the subordinates `log`, `audit` and `probe`.
-/// `web` and `audit` have no charm until they are refreshed. Each charm has three revisions, and the
-/// options `level` and `password`. Those of `db` and `log` add and drop endpoints.
+/// The applications are the principals `db` and `web` and the subordinates `log`, `audit` and
+/// `probe`. `web` and `audit` have no charm until they are refreshed. Each charm has three
+/// revisions, and the options `level` and `password`. The revisions of `db` and `log` add and drop
+/// endpoints.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 #[expect(missing_docs, reason = "the fields are named for what they pick")]
@@ -29,18 +31,19 @@ pub enum FleetOperation {
     AddMachine,
     /// Adds a container.
     AddContainer { machine: u8 },
-    /// Assigns a unit that has no machine, to a new one unless one is given.
+    /// Assigns a unit that has no machine to the picked machine, or else to a new machine.
     Place { unit: u8, machine: Option<u8> },
     /// Claims or renews leadership.
     Lead { unit: u8, seconds: u8 },
-    /// Writes the key `key` in one of a unit's relations. As a leader, it picks among those with a lease.
+    /// Writes the setting `key` in one of a unit's relations. With `as_leader`, the unit is picked
+    /// from the leaders, and writes its application's settings.
     Write {
         unit: u8,
         relation: u8,
         as_leader: bool,
         value: &'static str,
     },
-    /// Sets `level`, and a `password` that follows from it. `None` resets both.
+    /// Sets `level`, and a `password` that is derived from it. `None` resets both.
     Configure { application: u8, level: Option<u8> },
     /// Moves an application to a revision of its charm.
     Refresh { application: u8, revision: u8 },
@@ -48,13 +51,13 @@ pub enum FleetOperation {
     Resolve { hook: u8, skip: bool },
     /// Destroys or forces a unit.
     DestroyUnit { unit: u8, force: bool },
-    /// Destroys a relation that is not among peers.
+    /// Destroys a relation other than a peer relation.
     DestroyRelation { relation: u8 },
     /// Destroys or forces an application.
     DestroyApplication { application: u8, force: bool },
     /// Destroys or forces a machine.
     DestroyMachine { machine: u8, force: bool },
-    /// Does all that a provisioner would, on a cloud that needs no time.
+    /// Does all of a provisioner's pending work at once, without a cloud.
     Provision,
     /// Claims and reports up to this many hooks.
     RunHooks { hooks: u8 },
@@ -63,14 +66,14 @@ pub enum FleetOperation {
 }
 
 impl FleetOperation {
-    /// Does it, and tells whether it did. It does not if there is nothing to pick from, or if the fleet's
-    /// rules refuse it, which then leaves no trace.
+    /// Applies the operation, and returns whether it was applied. The result is `false`, and
+    /// nothing changes, if there is nothing to pick from or the fleet's rules refuse the operation.
     ///
     /// # Errors
     ///
     /// Any error other than such a refusal.
     pub fn apply(self, tx: &mut Transaction<'_>) -> Result<bool, Error> {
-        match tx.atomically(|tx| self.attempt(tx)) {
+        match tx.atomically(|tx| self.try_apply(tx)) {
             Err(Error::Fleet(_)) => Ok(false),
             #[cfg(feature = "yaml")]
             Err(Error::Bundle(_)) => Ok(false),
@@ -78,18 +81,21 @@ impl FleetOperation {
         }
     }
 
-    /// What it would act on, for an operation on something that exists. A hook stands for its unit.
+    /// Returns the existing entity that the operation would act on, if any. For an operation on a
+    /// hook, that is the hook's unit.
     #[must_use]
     pub fn target(self, view: &View) -> Option<Entity> {
-        let unit =
-            |n, is_wanted: &dyn Fn(&Unit) -> bool| pick(view.units().filter(|it| is_wanted(it)), n);
-        let leads = |it: &Unit| {
-            view.lease(it.id().application())
-                .is_some_and(|lease| lease.holder() == it.id())
+        let unit = |n, is_wanted: &dyn Fn(&Unit) -> bool| {
+            pick(view.units().filter(|unit| is_wanted(unit)), n)
+        };
+        let leads = |unit: &Unit| {
+            view.lease(unit.id().application())
+                .is_some_and(|lease| lease.holder() == unit.id())
         };
         Some(match self {
             Self::AddUnit { application, .. } => pick(
-                view.applications().filter(|it| !it.is_subordinate()),
+                view.applications()
+                    .filter(|application| !application.is_subordinate()),
                 application,
             )?
             .name()
@@ -102,25 +108,26 @@ impl FleetOperation {
             Self::AddContainer { machine } | Self::DestroyMachine { machine, .. } => {
                 pick(view.machines(), machine)?.id().into()
             }
-            Self::Place { unit: n, .. } => unit(n, &|it| it.machine().is_none())?.id().into(),
+            Self::Place { unit: n, .. } => unit(n, &|unit| unit.machine().is_none())?.id().into(),
             Self::Write {
                 unit: n, as_leader, ..
-            } => unit(n, &|it| !as_leader || leads(it))?.id().into(),
+            } => unit(n, &|unit| !as_leader || leads(unit))?.id().into(),
             Self::Lead { unit: n, .. } | Self::DestroyUnit { unit: n, .. } => {
                 unit(n, &|_| true)?.id().into()
             }
             Self::Resolve { hook, .. } => pick(view.failed_hooks(), hook)?.unit().into(),
             Self::FailHook { unit } => pick(view.units_with_hook_due(), unit)?.into(),
-            Self::DestroyRelation { relation } => {
-                pick(view.relations().filter(|it| !it.is_peer()), relation)?
-                    .id()
-                    .into()
-            }
+            Self::DestroyRelation { relation } => pick(
+                view.relations().filter(|relation| !relation.is_peer()),
+                relation,
+            )?
+            .id()
+            .into(),
             _ => return None,
         })
     }
 
-    fn attempt(self, tx: &mut Transaction<'_>) -> Result<bool, Error> {
+    fn try_apply(self, tx: &mut Transaction<'_>) -> Result<bool, Error> {
         use Entity::{Application, Relation};
         let ubuntu = MachineSpec::new("ubuntu@24.04");
         match (self, self.target(tx)) {
@@ -178,13 +185,13 @@ impl FleetOperation {
                     }
                 }
             }
-            (_, Some(Entity::Unit(id))) => return self.attempt_on_unit(tx, &*tx.unit(&id)?),
+            (_, Some(Entity::Unit(id))) => return self.try_apply_to_unit(tx, &*tx.unit(&id)?),
             _ => return Ok(false),
         }
         Ok(true)
     }
 
-    fn attempt_on_unit(self, tx: &mut Transaction<'_>, unit: &Unit) -> Result<bool, Error> {
+    fn try_apply_to_unit(self, tx: &mut Transaction<'_>, unit: &Unit) -> Result<bool, Error> {
         let id = unit.id();
         match (self, tx.failed_hook(id)) {
             (Self::Place { machine, .. }, _) => {
@@ -204,7 +211,9 @@ impl FleetOperation {
                     ..
                 },
                 _,
-            ) => match pick(tx.relations_of(id.application()), relation).map(|it| *it.id()) {
+            ) => match pick(tx.relations_of(id.application()), relation)
+                .map(|relation| *relation.id())
+            {
                 Some(relation) if as_leader => {
                     tx.set_application_settings(id, &relation, [("key", value)])?
                 }
@@ -218,7 +227,7 @@ impl FleetOperation {
             (Self::FailHook { .. }, _) => {
                 let failure = || HookOutcome::failed(format_args!("{SECRET} was refused"));
                 (tx.claim_hook(id)?.iter())
-                    .try_for_each(|it| tx.report_hook(it.id(), failure()))?;
+                    .try_for_each(|hook| tx.report_hook(hook.id(), failure()))?;
             }
             _ => return Ok(false),
         }
@@ -230,7 +239,7 @@ fn provision(tx: &mut Transaction<'_>) -> Result<(), Error> {
     let plan = tx.provisioner_plan([]);
     let waiting = tx
         .machines()
-        .filter(|it| it.life().is_alive() && it.instance().is_none());
+        .filter(|machine| machine.life().is_alive() && machine.instance().is_none());
     for label in Vec::from_iter(waiting.map(|machine| Machine::label(machine))) {
         tx.set_provisioned(label.machine(), format!("i-{label}"), &Nonce::bootstrap())?;
     }

@@ -3,10 +3,11 @@
 use crate::fleet::{Charm, OptionSpec, OptionType};
 use crate::{ApplicationSpec, Endpoint};
 
-pub(super) const NAMES: [&str; 5] = ["db", "web", "log", "audit", "probe"];
+pub(crate) const NAMES: [&str; 5] = ["db", "web", "log", "audit", "probe"];
 
-/// Global ones, two that share a subordinate, two principals of one subordinate, one between
-/// subordinates, one that not every revision has, and some to the implicit endpoint.
+/// The relations that can be added. They include global relations, two that share a subordinate,
+/// two principals of one subordinate, a relation between subordinates, a relation that only one
+/// revision allows, and relations to the implicit endpoint.
 pub(super) const RELATIONS: [(&str, &str); 13] = [
     ("db:server", "web"),
     ("db:server", "log:host"),
@@ -23,11 +24,12 @@ pub(super) const RELATIONS: [(&str, &str); 13] = [
     ("probe", "log"),
 ];
 
-/// Revision 1 swaps the peer endpoint for another, and 2 has both, and one more provider.
+/// Builds a revision of an application's charm. In `db` and `log`, revision 1 swaps the peer
+/// endpoint for another, and revision 2 has both. Revision 2 of `db` also has one more provider.
 pub(super) fn charm(name: &str, revision: u64) -> Charm {
     let (provider, requirer) = (
-        |it| Endpoint::provider(it, "sql"),
-        |it| Endpoint::requirer(it, "sql"),
+        |name| Endpoint::provider(name, "sql"),
+        |name| Endpoint::requirer(name, "sql"),
     );
     let host = requirer("host").container_scoped();
     let mut endpoints = match name {
@@ -42,8 +44,8 @@ pub(super) fn charm(name: &str, revision: u64) -> Charm {
         endpoints.extend(
             peers
                 .iter()
-                .filter(|it| it.1)
-                .map(|it| Endpoint::peer(it.0, "gossip")),
+                .filter(|(_, is_present)| *is_present)
+                .map(|(peer, _)| Endpoint::peer(peer, "gossip")),
         );
     }
     endpoints.extend((name == "db" && revision == 2).then(|| provider("extra")));
@@ -68,7 +70,7 @@ pub(super) fn application(name: &str) -> ApplicationSpec {
     }
 }
 
-/// It leaves the charms of those that exist as they are.
+/// Builds a bundle of `db`, `web` and `probe`. An application that already exists keeps its charm.
 #[cfg(feature = "yaml")]
 pub(super) fn bundle(view: &crate::View, units: u8) -> Result<crate::fleet::Bundle, crate::Error> {
     let to = if units > 0 { "'lxd:db'" } else { "" };
@@ -79,8 +81,8 @@ pub(super) fn bundle(view: &crate::View, units: u8) -> Result<crate::fleet::Bund
            probe: {{charm: probe}}\n\
          relations: [['db:server', web], [probe, db]]"
     );
-    crate::fleet::Bundle::from_yaml("bundle.yaml", &text)?.fetch_charms(|it| {
-        let current = view.charm(&it.application.parse()?).ok().flatten();
-        Ok(current.cloned().unwrap_or_else(|| charm(it.name, 0)))
+    crate::fleet::Bundle::from_yaml("bundle.yaml", &text)?.fetch_charms(|wanted| {
+        let current = view.charm(&wanted.application.parse()?).ok().flatten();
+        Ok(current.cloned().unwrap_or_else(|| charm(wanted.name, 0)))
     })
 }
