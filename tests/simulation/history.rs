@@ -3,9 +3,7 @@
 use std::fmt;
 
 use orchstate::ActionKind;
-use orchstate::testing::{Blueprint, Crash, Edit, Fault, FleetOperation, strategy};
-use proptest::prelude::*;
-use proptest::sample::select;
+use orchstate::testing::{Blueprint, Crash, Edit, Fault, FleetOperation, Tear};
 
 #[derive(Clone)]
 pub struct History {
@@ -23,6 +21,12 @@ pub struct Setup {
     pub pooled_hooks: bool,
     /// Whether commits go through an outbox, in batches with those of other callers.
     pub has_outbox: bool,
+    /// Whether leases and timeouts run on while the host is down.
+    pub counts_downtime: bool,
+    /// Whether a fork of the running state restores backups, on any wall clock. Otherwise a new state does, on a right one.
+    pub restores_in_a_fork: bool,
+    /// Whether hooks without a script add, grant and read secrets.
+    pub charms_share_secrets: bool,
     pub log_capacity: usize,
     /// How many deleted stacks are kept, and a third of how many events.
     pub stack_history: u64,
@@ -46,6 +50,8 @@ pub enum Step {
         zone: u8,
     },
     Stack(StackRequest),
+    /// The operator does something to a secret.
+    Secret(SecretCall),
     /// Everybody gets this many turns.
     Run(u8),
     /// These take turns, while the rest stall.
@@ -57,6 +63,8 @@ pub enum Step {
     /// A unit runs hooks for as long as all the others write before each.
     Chatter(u8),
     Wait(u8),
+    /// The host's wall clock steps by this many seconds.
+    StepClock(i32),
     /// What befalls a coming call to start or stop an instance.
     InstanceFault(Fault),
     /// What befalls the next few calls for a stack's action of this kind.
@@ -67,10 +75,25 @@ pub enum Step {
     WorkerDies(u8),
     /// What a coming hook does.
     Script(Script),
-    /// The latest reports arrive a second time.
+    /// The latest reports arrive a second time, and so do those of the last history that was lost.
     RepeatReports,
-    Crash,
+    /// The host is down for some seconds. If that is planned, it records the time first.
+    Outage {
+        seconds: u32,
+        is_planned: bool,
+    },
     CrashInCommit(Crash),
+    /// The host restarts as the next release, or as the newest.
+    Upgrade {
+        to_newest: bool,
+        /// What reaches the disk of the migration's commit, if the power is cut in it.
+        tear: Option<Tear>,
+        /// Whether the operator tries the old release after such a cut.
+        falls_back: bool,
+    },
+    Backup,
+    /// Goes back to one of the backups, counted from the newest. The clouds keep what has happened since.
+    GoBack(u8),
     /// Writes an image, and empties the journal.
     Checkpoint,
     /// Restores the running state from its own image.
@@ -138,10 +161,46 @@ pub enum Wanted {
     Edited(Edit),
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub enum Script {
     Fails,
     Writes(Write),
+    UsesSecrets { calls: Vec<SecretCall>, fails: bool },
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum SecretCall {
+    Add {
+        for_unit: bool,
+    },
+    Set {
+        secret: u8,
+    },
+    Read {
+        secret: u8,
+        how: Reading,
+    },
+    Grant {
+        secret: u8,
+        relation: u8,
+        unit: Option<u8>,
+    },
+    Revoke {
+        secret: u8,
+        grant: u8,
+    },
+    /// Removes a revision before the latest, or else the whole secret.
+    Remove {
+        secret: u8,
+        revision: Option<u8>,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Reading {
+    Tracked,
+    Peek,
+    Refresh,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -190,107 +249,6 @@ pub const SELECTIONS: [Selection; 15] = {
         Queue,
     ]
 };
-
-pub fn history() -> impl Strategy<Value = History> {
-    let steps = prop::collection::vec(step(), 0..90);
-    (setup(), steps, any::<bool>()).prop_map(|(setup, steps, settles_before_teardown)| History {
-        setup,
-        steps,
-        settles_before_teardown,
-    })
-}
-
-fn setup() -> impl Strategy<Value = Setup> {
-    let waking = select(&[Waking::Asking, Waking::Waker, Waking::Channel, Waking::Set]);
-    let sizes = (select(&[8192, 24, 1]), select(&[1000, 1, 0]));
-    (waking, any::<[bool; 2]>(), sizes).prop_map(
-        |(waking, [pooled_hooks, has_outbox], (log_capacity, stack_history))| Setup {
-            waking,
-            pooled_hooks,
-            has_outbox,
-            log_capacity,
-            stack_history,
-        },
-    )
-}
-
-fn step() -> impl Strategy<Value = Step> {
-    let actors = prop::collection::vec(select(&EVERYBODY), 1..6);
-    let follow = (select(&SELECTIONS), n(), any::<[bool; 2]>());
-    let asking = prop_oneof![
-        34 => strategy::fleet_request().prop_map(Step::Fleet),
-        3 => (n(), 0..2u8).prop_map(|(machine, zone)| Step::Reboot { machine, zone }),
-        12 => stack_request().prop_map(Step::Stack),
-        1 => strategy::fleet_operation().prop_map(Step::Fork),
-    ];
-    prop_oneof![
-        48 => asking,
-        16 => (1..12u8).prop_map(Step::Run),
-        12 => (actors, 1..6u8, n()).prop_map(|(actors, rounds, pick)| Step::Work { actors, rounds, pick }),
-        1 => n().prop_map(Step::Chatter),
-        4 => (1..90u8).prop_map(Step::Wait),
-        16 => trouble(),
-        5 => restart(),
-        3 => follow.prop_map(|(selection, pick, [lazy, net])| Step::Follow { selection, pick, lazy, net }),
-        2 => Just(Step::CatchUp),
-    ]
-}
-
-fn trouble() -> impl Strategy<Value = Step> {
-    use ActionKind::*;
-    let kind = select(&[Create, Create, Update, Update, Delete, Delete, Check]);
-    let write = (
-        n(),
-        any::<bool>(),
-        select(&["swordfish-a", "swordfish-b", ""]),
-    );
-    let write = write.prop_map(|(relation, as_leader, value)| Write {
-        relation,
-        as_leader,
-        value,
-    });
-    prop_oneof![
-        2 => strategy::fault().prop_map(Step::InstanceFault),
-        7 => (kind, strategy::fault(), 1..4u8).prop_map(|(kind, fault, calls)| Step::ObjectFault(kind, fault, calls)),
-        2 => strategy::fault().prop_map(Step::JobFault),
-        1 => n().prop_map(Step::WorkerDies),
-        2 => Just(Step::Script(Script::Fails)),
-        4 => write.prop_map(|write| Step::Script(Script::Writes(write))),
-        1 => Just(Step::RepeatReports),
-    ]
-}
-
-fn restart() -> impl Strategy<Value = Step> {
-    prop_oneof![
-        2 => Just(Step::Crash),
-        4 => strategy::crash().prop_map(Step::CrashInCommit),
-        3 => Just(Step::Checkpoint),
-        1 => Just(Step::Reload),
-    ]
-}
-
-fn stack_request() -> impl Strategy<Value = StackRequest> {
-    let timeout = || prop::option::weighted(0.4, 1..90u8);
-    let name = select(&["shop", "shop", "blog"]);
-    let template = prop_oneof![
-        strategy::blueprint().prop_map(Wanted::New),
-        strategy::tree().prop_map(Wanted::New),
-        strategy::edit().prop_map(Wanted::Edited),
-    ];
-    prop_oneof![
-        12 => (name, template, any::<bool>(), timeout()).prop_map(|(name, template, rollback, timeout)| {
-            StackRequest::Submit { name, template, rollback, timeout }
-        }),
-        1 => n().prop_map(StackRequest::Cancel),
-        2 => n().prop_map(StackRequest::RollBack),
-        1 => n().prop_map(StackRequest::Retry),
-        2 => (n(), timeout()).prop_map(|(stack, timeout)| StackRequest::Delete { stack, timeout }),
-    ]
-}
-
-fn n() -> impl Strategy<Value = u8> {
-    0..60u8
-}
 
 /// One line for each step.
 impl fmt::Debug for History {

@@ -1,19 +1,28 @@
 //! The simulated host, its workers, its users and its cloud.
 
+mod addresses;
+mod backups;
 mod bell;
 mod controller;
 mod history;
 mod host;
+mod leases;
 mod machines;
 mod mirrors;
+mod processes;
+mod rest;
+mod secrets;
+mod situations;
 mod stacks;
+mod strategies;
 mod tally;
+mod time;
 mod timer;
 mod units;
 mod users;
 mod world;
 
-// The oracles and shorthands of the parts' own tests.
+// The judges and shorthands of the parts' own tests.
 #[path = "../fleet/histories/checks.rs"]
 mod checks;
 #[allow(unused)]
@@ -24,7 +33,9 @@ mod model;
 #[path = "../fleet/histories/order.rs"]
 mod order;
 
-pub use history::{History, history};
+pub use history::History;
+pub use processes::run_on_every_core;
+pub use strategies::history;
 pub use tally::Tally;
 pub use world::play;
 

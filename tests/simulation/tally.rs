@@ -1,85 +1,20 @@
-//! The situations that make a history worth playing, and how many histories reach each.
+//! Counts the histories that reach each situation, and those that get past each excuse.
 
 use std::fmt;
 
-macro_rules! situations {
-    ($($name:ident,)*) => {
-        #[derive(Clone, Copy, Debug)]
-        pub enum Situation {
-            $($name,)*
-        }
+use super::situations::OUT_OF_REACH;
+pub use super::situations::{Excuse, Situation};
 
-        const ALL: &[Situation] = &[$(Situation::$name,)*];
-    };
-}
+const _: () = assert!(Situation::ALL.len() <= 128 && Excuse::ALL.len() <= 64);
 
-situations! {
-    Recovered,
-    Checkpointed,
-    SharedBatchLost,
-    CommitStoredButNotAcknowledged,
-    SecondReportRefused,
-
-    WatcherStartedAfresh,
-    WatcherResumedFromTheLog,
-    WatcherResumedWithSnapshot,
-
-    ProvisionerLostTheRace,
-    MachineDiedWhileStarting,
-    MachineForcedWithContainers,
-    InstanceStartedWithoutAnswer,
-    InstanceCallOutlivedItsCaller,
-    CrashBetweenStartAndRecord,
-    InstanceAdopted,
-    AdoptedInstanceRecorded,
-    StartRepeatedAfterBackoff,
-    StartTakenOverAfterItsLease,
-
-    JobTakenOverFromADeadWorker,
-    LateWorkerRefused,
-
-    BundleDeployed,
-    CharmUpgraded,
-    OptionsDelivered,
-    UnitKeptBusy,
-    SubordinateCreated,
-    LeaderElected,
-    LeaseExpired,
-    ApplicationSettingsDelivered,
-    ApplicationSettingsHeldAtTheGate,
-    CounterpartDeparted,
-    RelationBroken,
-    HookRetried,
-    HookSkipped,
-    HookWritesRefused,
-    HookOfForcedUnitReported,
-    HookRedoneAfterCrash,
-
-    UpdateOverActionsInFlight,
-    DeleteOverActionsInFlight,
-    UpdateFollowsFailure,
-    ResourceReplaced,
-    NestedResourceActedOn,
-    ReasonWithheld,
-    StackWorkerDied,
-    ActionTakenOverFromADeadWorker,
-    StackCancelled,
-    StackTimedOut,
-    RollbackCompleted,
-    RollbackFailed,
-    DeleteFailed,
-    FailedStackRepaired,
-    ActionRedoneAfterCrash,
-    ActionRepeatedUnderItsKey,
-    ActionDoneButReportedFailed,
-    UnreportedObjectDeleted,
-    RetainedObjectOutlivedItsStack,
-}
-
-/// What one history has reached.
+/// What one history has reached, with a bit for each situation and excuse.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Seen {
-    situations: u64,
+    situations: u128,
+    /// The excuses that applied at least once.
+    excused: u64,
+    /// The excuses that were considered at least once and did not apply.
+    passed: u64,
     pub steps: u64,
     pub turns: u64,
     pub commits: u64,
@@ -91,49 +26,95 @@ impl Seen {
     }
 
     pub fn note_if(&mut self, is_so: bool, situation: Situation) {
-        self.situations |= u64::from(is_so) << situation as u8;
+        self.situations |= u128::from(is_so) << situation as u8;
+    }
+
+    /// Counts whether an excuse applies, and passes that on.
+    pub fn excuses(&mut self, applies: bool, excuse: Excuse) -> bool {
+        self.excused |= u64::from(applies) << excuse as u8;
+        self.passed |= u64::from(!applies) << excuse as u8;
+        applies
+    }
+
+    /// Counts an excuse that applies if a value is missing, and passes the value on.
+    pub fn needs<T>(&mut self, value: Option<T>, excuse: Excuse) -> Option<T> {
+        self.excuses(value.is_none(), excuse);
+        value
+    }
+
+    /// Adds the situations and the excuses of a part of the same history.
+    pub fn merge(&mut self, part: &Self) {
+        self.situations |= part.situations;
+        self.excused |= part.excused;
+        self.passed |= part.passed;
     }
 }
 
-pub struct Tally {
-    histories: u64,
-    totals: Seen,
-    reached: [u64; ALL.len()],
-}
+const TOTALS: [&str; 4] = ["histories", "steps", "turns", "commits"];
+
+/// The totals, then a count for each situation, and then two for each excuse. They are printed in that order.
+pub struct Tally(Vec<u64>);
 
 impl Tally {
     pub fn add(&mut self, seen: &Seen) {
-        self.histories += 1;
-        self.totals.steps += seen.steps;
-        self.totals.turns += seen.turns;
-        self.totals.commits += seen.commits;
-        for (bit, count) in self.reached.iter_mut().enumerate() {
-            *count += seen.situations >> bit & 1;
-        }
+        let situations = (0..Situation::ALL.len()).map(|bit| (seen.situations >> bit & 1) as u64);
+        let excuses = (0..Excuse::ALL.len())
+            .flat_map(|bit| [seen.passed >> bit & 1, seen.excused >> bit & 1]);
+        let totals = [1, seen.steps, seen.turns, seen.commits];
+        self.add_counts(totals.into_iter().chain(situations).chain(excuses));
+    }
+
+    /// Adds the tally that another process has printed.
+    pub fn add_printed(&mut self, output: &str) {
+        let lines = output.lines().filter(|line| line.starts_with(' '));
+        let words = lines.flat_map(str::split_whitespace);
+        let counts = Vec::from_iter(words.filter_map(|word| word.parse().ok()));
+        assert_eq!(counts.len(), self.0.len(), "there is no tally in {output}");
+        self.add_counts(counts.into_iter());
     }
 
     pub fn never_reached(&self) -> Vec<Situation> {
-        let missed = ALL.iter().zip(self.reached).filter(|(_, n)| *n == 0);
+        let counts = Situation::ALL.iter().zip(&self.0[TOTALS.len()..]);
+        let missed =
+            counts.filter(|(situation, count)| **count == 0 && !OUT_OF_REACH.contains(situation));
         missed.map(|(situation, _)| *situation).collect()
+    }
+
+    fn add_counts(&mut self, counts: impl Iterator<Item = u64>) {
+        (self.0.iter_mut().zip(counts)).for_each(|(sum, count)| *sum += count);
     }
 }
 
 impl Default for Tally {
     fn default() -> Self {
-        Self {
-            histories: 0,
-            totals: Seen::default(),
-            reached: [0; ALL.len()],
-        }
+        Self(vec![
+            0;
+            TOTALS.len()
+                + Situation::ALL.len()
+                + 2 * Excuse::ALL.len()
+        ])
     }
 }
 
 impl fmt::Display for Tally {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "{:>9} histories", self.histories)?;
-        writeln!(f, "{:>9} steps", self.totals.steps)?;
-        writeln!(f, "{:>9} turns", self.totals.turns)?;
-        writeln!(f, "{:>9} commits", self.totals.commits)?;
-        (ALL.iter().zip(self.reached)).try_for_each(|(name, n)| writeln!(f, "{n:>9} {name:?}"))
+        let (totals, rest) = self.0.split_at(TOTALS.len());
+        let (situations, excuses) = rest.split_at(Situation::ALL.len());
+        writeln!(f, "\nTotals:")?;
+        for (count, name) in totals.iter().zip(TOTALS) {
+            writeln!(f, " {count:>10} {name}")?;
+        }
+        writeln!(f, "Histories that reached each situation:")?;
+        for (count, situation) in situations.iter().zip(Situation::ALL) {
+            writeln!(f, " {count:>10} {situation:?}")?;
+        }
+        writeln!(
+            f,
+            "Histories that got past each excuse at least once, and that needed it at least once:"
+        )?;
+        for (counts, excuse) in excuses.chunks(2).zip(Excuse::ALL) {
+            writeln!(f, " {:>10} {:>10} {excuse:?}", counts[0], counts[1])?;
+        }
+        Ok(())
     }
 }

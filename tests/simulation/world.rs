@@ -1,24 +1,24 @@
-//! Plays a history: its steps, then rest, then the destruction of everything.
+//! Plays a history: takes its steps, gives the workers their turns, and calls the judges.
 
 use std::time::Duration;
 
 use orchstate::testing::{FleetOperation, pick};
-use orchstate::{Digest, Progress, Revision, StackEvent};
+use orchstate::{Digest, Revision, Timestamp};
 
-use super::controller::Controller;
+use super::addresses::NEWEST_RELEASE;
+use super::backups::Backup;
+use super::controller::{Controller, PUBLISH};
 use super::history::{Actor, EVERYBODY, History, Selection, Setup, Step};
 use super::host::Host;
+use super::leases::Leases;
 use super::machines::Machines;
 use super::mirrors::Client;
 use super::model::LONGEST_WAIT;
 use super::stacks::Stacks;
-use super::tally::{Seen, Situation::*};
+use super::tally::{Excuse::*, Seen, Situation::*};
 use super::timer::{Timer, check_deadlines};
-use super::units::Units;
+use super::units::{Units, check_status};
 use super::users;
-
-/// Far more rounds than any history needs to come to rest.
-const PATIENCE: usize = 2000;
 
 #[derive(Debug, PartialEq)]
 pub struct Ending {
@@ -31,15 +31,12 @@ pub struct Ending {
 pub fn play(history: &History) -> Ending {
     let mut world = World::new(history.setup);
     for step in &history.steps {
-        let before = world.progress();
         world.take(step);
-        if world.progress() != before {
-            world.check_everything();
-        }
+        world.check_if_changed();
     }
     let digest = world.host.view().digest().unwrap();
     world.stop_faults();
-    if history.settles_before_teardown {
+    if !(world.host.seen).excuses(!history.settles_before_teardown, TornDownWithoutSettling) {
         world.settle();
     }
     world.destroy_everything();
@@ -47,24 +44,41 @@ pub fn play(history: &History) -> Ending {
 
     let mut seen = world.host.seen;
     seen.steps = history.steps.len() as u64;
-    seen.commits = world.host.view().revision().get();
     Ending { seen, digest }
 }
 
-struct World {
-    host: Host,
-    machines: Machines,
-    stacks: Stacks,
-    units: Units,
-    controller: Controller,
-    timer: Timer,
+pub struct World {
+    pub host: Host,
+    pub machines: Machines,
+    pub stacks: Stacks,
+    pub units: Units,
+    pub leases: Leases,
+    pub controller: Controller,
+    pub timer: Timer,
     mirrors: Vec<Client>,
-    /// How many crashes and reloads there have been.
-    restores: u64,
+    pub backups: Vec<Backup>,
+    /// How many states have been loaded, by restarts and reloads.
+    loads: u64,
     /// How much time has passed since every call to the cloud of objects had arrived.
     waited: Duration,
-    /// The revision and the count of restores at which the fleet's model was last compared.
-    modelled: (Revision, u64),
+    /// What the checks of each kind last saw. Unless that changes, they would find what they found then.
+    checked: Checked,
+}
+
+#[derive(Default)]
+struct Checked {
+    /// The revision and the count of loads, for the checks that look only at rows.
+    rows: Option<(Revision, u64)>,
+    units: Option<(Revision, u64)>,
+    /// The same with the count of turns and of mirrors, for the checks that look at the clouds and the mirrors.
+    surroundings: Option<(Revision, u64, u64, usize)>,
+    /// The same with the true time and the wall clock.
+    ends: Option<(Revision, u64, [Timestamp; 2])>,
+}
+
+/// Stores what a check is about to see, and tells whether that is new.
+fn is_new<T: PartialEq + Copy>(last: &mut Option<T>, now: T) -> bool {
+    last.replace(now) != Some(now)
 }
 
 impl World {
@@ -77,9 +91,11 @@ impl World {
             controller: Controller::default(),
             timer: Timer::new(&host),
             mirrors: Vec::from_iter(Client::new(&host, Selection::All, 0, false, false)),
-            restores: 0,
+            leases: Leases::default(),
+            backups: Vec::new(),
+            loads: 0,
             waited: Duration::ZERO,
-            modelled: (host.view().revision(), 0),
+            checked: Checked::default(),
             host,
         };
         world.stacks.restart(&mut world.host);
@@ -89,31 +105,43 @@ impl World {
         world
     }
 
-    /// Unless this changes, the checks would find what they found before.
-    fn progress(&self) -> (Revision, u64, u64, usize) {
-        let (revision, turns) = (self.host.view().revision(), self.host.seen.turns);
-        (revision, turns, self.restores, self.mirrors.len())
-    }
-
     fn take(&mut self, step: &Step) {
         match *step {
             Step::Fleet(request) => self.ask(request),
-            Step::Stack(ref request) => drop(self.stacks.request(&mut self.host, request)),
+            Step::Stack(ref request) => {
+                let done = self.stacks.request(&mut self.host, request);
+                self.host.seen.needs(done, StackRequestDidNothing);
+            }
+            Step::Secret(call) => {
+                let done = self.units.secrets.operate(&mut self.host, call);
+                self.host.seen.needs(done, OperatorsSecretCallDidNothing);
+            }
             Step::Run(rounds) => self.work(&EVERYBODY, rounds, 0),
             Step::Work {
                 ref actors,
                 rounds,
                 pick,
             } => self.work(actors, rounds, pick),
-            Step::Reboot { machine, zone } => drop(users::reboot(&mut self.host, machine, zone)),
-            Step::Chatter(unit) => drop(self.chatter(unit)),
-            Step::Wait(seconds) => self.wait(Duration::from_secs(seconds.into())),
+            Step::Reboot { machine, zone } => {
+                let done = users::reboot(&mut self.host, machine, zone);
+                self.host.seen.needs(done, RebootDidNothing);
+            }
+            Step::Chatter(unit) => {
+                let done = self.chatter(unit);
+                self.host.seen.needs(done, ChatterWasCutShort);
+            }
+            Step::Wait(seconds) => {
+                let length = Duration::from_secs(seconds.into());
+                self.deliver_calls_before(length);
+                self.host.time.pass(length);
+            }
+            Step::StepClock(seconds) => self.step_clock(seconds),
             Step::InstanceFault(fault) => self.machines.cloud.inject(fault),
             Step::ObjectFault(kind, fault, calls) => {
                 (0..calls).for_each(|_| {
                     self.stacks
                         .cloud
-                        .inject_if(fault, move |it| it.kind() == kind)
+                        .inject_if(fault, move |action| action.kind() == kind)
                 });
             }
             Step::JobFault(fault) => self.controller.faults.push_back(fault),
@@ -126,17 +154,35 @@ impl World {
                 fork.snapshot().check_invariants().unwrap();
                 assert_eq!(self.host.view().position(), before.position());
             }
-            Step::Script(script) => self.units.scripts.push_back(script),
-            Step::RepeatReports => {
-                self.stacks.repeat_report(&mut self.host);
-                self.units.repeat_report(&mut self.host);
+            Step::Script(ref script) => self.units.scripts.push_back(script.clone()),
+            Step::RepeatReports => self.repeat_reports(),
+            Step::Outage {
+                seconds,
+                is_planned,
+            } => self.go_down(Duration::from_secs(seconds.into()), is_planned),
+            Step::Upgrade {
+                to_newest,
+                tear,
+                falls_back,
+            } => {
+                let old = self.host.ledger.release;
+                if !self
+                    .host
+                    .seen
+                    .excuses(old == NEWEST_RELEASE, ReleaseWasTheNewest)
+                {
+                    let release = if to_newest { NEWEST_RELEASE } else { old + 1 };
+                    self.host.upgrade(release, tear, falls_back);
+                    self.note_work_through_migration(old);
+                }
             }
-            Step::Crash => self.host.crash(),
+            Step::Backup => self.back_up(),
+            Step::GoBack(which) => self.go_back(which),
             Step::CrashInCommit(crash) => self.host.journal.crash(crash),
             Step::Checkpoint => self.host.checkpoint(),
             Step::Reload => {
                 self.host.reload();
-                self.restores += 1;
+                self.loads += 1;
             }
             Step::Follow {
                 selection,
@@ -149,18 +195,65 @@ impl World {
         self.replace_crashed_workers();
     }
 
-    fn ask(&mut self, request: FleetOperation) {
-        users::request(&mut self.host, &mut self.units, request);
+    pub fn ask(&mut self, request: FleetOperation) {
+        let done = users::request(&mut self.host, &mut self.units, &mut self.leases, request);
+        self.host.seen.needs(done, FleetRequestDidNothing);
         self.check_units();
     }
 
-    fn wait(&mut self, time: Duration) {
-        self.waited += time;
+    pub fn repeat_reports(&mut self) {
+        self.stacks.repeat_reports(&mut self.host);
+        self.units.repeat_reports(&mut self.host);
+        self.controller.repeat_reports(&mut self.host);
+    }
+
+    /// Calls reach the cloud of objects well within their leases, as the manual asks of a host.
+    fn deliver_calls_before(&mut self, wait: Duration) {
+        self.waited += wait;
         if self.waited > Duration::from_secs(300) {
             self.waited = Duration::ZERO;
             self.stacks.deliver_all();
         }
-        self.host.clock.advance(time);
+    }
+
+    fn step_clock(&mut self, seconds: i32) {
+        // A host that counts downtime takes a step forward for downtime if it crashes before it records the time.
+        if self.host.setup.counts_downtime {
+            self.deliver_calls_before(Duration::from_secs(seconds.max(0).unsigned_abs().into()));
+        }
+        self.host.time.step_wall_clock(seconds);
+        self.host.upsets[0] += 1;
+        let has_timeout = self.stacks.deadlines(&self.host.view()).next().is_some();
+        self.host
+            .seen
+            .note_if(has_timeout, ClockSteppedUnderAStacksTimeout);
+    }
+
+    fn go_down(&mut self, length: Duration, is_planned: bool) {
+        if is_planned && self.host.must(|tx| tx.record_time()).is_some() {
+            self.host.time.note_recorded();
+        }
+        self.deliver_calls_before(length);
+        self.host.time.pass_down(length);
+        self.host.crash();
+        self.host.upsets[1] += u64::from(!length.is_zero());
+        let has_timeout = self.stacks.deadlines(&self.host.view()).next().is_some();
+        (self.host.seen).note_if(
+            has_timeout && !length.is_zero(),
+            HostDownUnderAStacksTimeout,
+        );
+    }
+
+    fn note_work_through_migration(&mut self, old_release: u32) {
+        let (view, has_migrated) = (self.host.view(), self.host.ledger.release > old_release);
+        let queue = view.queue_stats(PUBLISH).unwrap();
+        let has_work = view.hooks_in_flight().count() + view.actions_in_flight().count() > 0;
+        let seen = &mut self.host.seen;
+        seen.note_if(has_migrated && has_work, MigratedWithWorkInFlight);
+        seen.note_if(
+            has_migrated && queue.waiting + queue.claimed > 0,
+            MigratedWithKeysQueued,
+        );
     }
 
     /// The model objects if a change waits for too long.
@@ -168,7 +261,7 @@ impl World {
         let unit = pick(self.host.view().units(), unit)?.id().clone();
         for _ in 0..LONGEST_WAIT + 2 {
             self.units.chatter(&mut self.host, &unit)?;
-            self.units.catch_up(&self.host.view());
+            self.units.judge.model.catch_up(&self.host.view());
             self.units.run_directly(&mut self.host, &unit)?;
             self.check_units();
             self.host.view().unit(&unit).ok()?;
@@ -186,7 +279,7 @@ impl World {
     }
 
     /// Whether anybody had anything to do.
-    fn round(&mut self, actors: &[Actor], pick: u8) -> bool {
+    pub fn round(&mut self, actors: &[Actor], pick: u8) -> bool {
         let turns = (actors.iter().zip(pick..)).filter_map(|(actor, n)| self.turn(*actor, n));
         turns.count() > 0
     }
@@ -206,7 +299,9 @@ impl World {
         host.seen.turns += 1;
         self.replace_crashed_workers();
         match actor {
-            Actor::Provisioner(_) | Actor::InstanceCloud => self.machines.check(&self.host.view()),
+            Actor::Provisioner(_) | Actor::InstanceCloud => {
+                self.machines.check(&self.host, &self.host.view())
+            }
             Actor::StackWorker(_) | Actor::ObjectCloud | Actor::Timer => self.check_stacks(),
             Actor::UnitAgent => self.check_units(),
             Actor::Controller(_) => {}
@@ -215,167 +310,78 @@ impl World {
     }
 
     fn replace_crashed_workers(&mut self) {
+        if self.host.has_restarted {
+            self.machines.restart(&mut self.host);
+            self.replace_all_but_provisioners();
+        }
+    }
+
+    pub fn replace_all_but_provisioners(&mut self) {
         let host = &mut self.host;
-        if std::mem::take(&mut host.has_restarted) {
-            self.machines.restart(host);
-            self.stacks.restart(host);
-            self.units.restart(host);
-            self.controller.restart(host);
-            self.timer = Timer::new(host);
-            (self.mirrors.iter_mut()).for_each(|mirror| mirror.reconnect(host));
-            self.restores += 1;
+        host.has_restarted = false;
+        self.stacks.restart(host);
+        self.units.restart(host);
+        self.controller.restart(host);
+        self.timer = Timer::new(host);
+        (self.mirrors.iter_mut()).for_each(|mirror| mirror.reconnect(host));
+        self.loads += 1;
+    }
+
+    /// Runs every check that could now find something new.
+    pub fn check_if_changed(&mut self) {
+        let (view, turns) = (self.host.view(), self.host.seen.turns);
+        let (revision, loads) = (view.revision(), self.loads);
+        if is_new(&mut self.checked.rows, (revision, loads)) {
+            (view.check_invariants()).unwrap_or_else(|broken| panic!("{broken}"));
+            self.check_units();
+            self.stacks.check_listings(&view, &mut self.host.seen);
+            check_status(&view, &mut self.host.seen);
+            let is_held = self.units.judge.is_gate_holding_back(&view);
+            (self.host.seen).note_if(is_held, ApplicationSettingsHeldAtTheGate);
+        }
+        if is_new(
+            &mut self.checked.surroundings,
+            (revision, loads, turns, self.mirrors.len()),
+        ) {
+            self.machines.check(&self.host, &view);
+            self.machines.check_nonces(&view);
+            self.check_stacks();
+            self.check_mirrors(false);
+        }
+        let clocks = [self.host.now(), self.host.time.host.now()];
+        if is_new(&mut self.checked.ends, (revision, loads, clocks)) {
+            self.leases.check(&mut self.host, &view);
+            self.controller.check(&view, &self.host.time);
+            self.machines.judge.check_backoffs(&self.host, &view);
+            check_deadlines(
+                &view,
+                &self.host.time,
+                self.leases.ends().chain(self.stacks.deadlines(&view)),
+            );
         }
     }
 
-    fn check_everything(&mut self) {
-        let view = self.host.view();
-        (view.check_invariants()).unwrap_or_else(|broken| panic!("{broken}"));
-        self.machines.check(&view);
-        self.machines.check_nonces(&view);
-        self.check_units();
-        self.check_stacks();
-        self.stacks.check_listings(&view, &mut self.host.seen);
-        Units::check_status(&view);
-        check_deadlines(&view, &self.stacks);
-        self.check_mirrors(false);
-        let is_held = self.units.is_gate_holding_back(&view);
-        (self.host.seen).note_if(is_held, ApplicationSettingsHeldAtTheGate);
-    }
-
-    fn check_units(&mut self) {
-        let view = self.host.view();
-        let now = (view.revision(), self.restores);
-        if std::mem::replace(&mut self.modelled, now) != now {
-            self.units.check(&view, &mut self.host.seen);
+    pub fn check_units(&mut self) {
+        let (view, units) = (self.host.view(), &mut self.units);
+        if is_new(&mut self.checked.units, (view.revision(), self.loads)) {
+            units
+                .judge
+                .check(&view, &mut units.secrets, &mut self.host.seen);
         }
-        self.units.is_forced = false;
+        units.judge.is_forced = false;
     }
 
-    fn check_stacks(&mut self) {
+    pub fn check_stacks(&mut self) {
         self.stacks.check(&self.host.view(), &mut self.host.seen);
     }
 
-    fn check_mirrors(&mut self, lazy_too: bool) {
-        for mirror in self.mirrors.iter_mut().filter(|m| lazy_too || !m.is_lazy) {
+    pub fn check_mirrors(&mut self, lazy_too: bool) {
+        for mirror in self
+            .mirrors
+            .iter_mut()
+            .filter(|mirror| lazy_too || !mirror.is_lazy)
+        {
             mirror.catch_up(&mut self.host);
         }
-    }
-
-    fn stop_faults(&mut self) {
-        self.host.journal.crash(None);
-        self.machines.cloud.heal();
-        self.stacks.cloud.heal();
-        self.controller.faults.clear();
-        self.units.scripts.clear();
-    }
-
-    /// Lets everybody work, and time pass, until nobody is awake or waiting for the clock.
-    fn run_until_idle(&mut self) {
-        for round in 0..PATIENCE {
-            if self.round(&EVERYBODY, (round % 60) as u8) {
-                continue;
-            }
-            let alarms = [
-                self.timer.alarm,
-                self.machines.cloud.next_reply(),
-                self.stacks.cloud.next_reply(),
-                self.controller.next_end(),
-            ];
-            let Some(next) = alarms.into_iter().flatten().min() else {
-                return self.check_everything();
-            };
-            self.host.clock.set(next.max(self.host.now()));
-        }
-        panic!("it does not settle");
-    }
-
-    /// Does the little that only users can: places units, and retries what has failed.
-    fn settle(&mut self) {
-        let view = self.host.view();
-        for _ in view.units().filter(|unit| unit.machine().is_none()) {
-            let (unit, machine) = (0, None);
-            self.ask(FleetOperation::Place { unit, machine });
-        }
-        for _ in view.failed_hooks() {
-            let (hook, skip) = (0, false);
-            self.ask(FleetOperation::Resolve { hook, skip });
-        }
-        self.run_until_idle();
-        for stack in self.host.view().stacks() {
-            if stack.state().progress == Progress::Failed {
-                self.stacks.insist(&mut self.host, stack);
-                self.run_until_idle();
-            }
-            // No request can have a retained object deleted first.
-            if (self.host.view().stack(stack.id()))
-                .is_ok_and(|it| it.reason().contains("deleted first"))
-            {
-                self.stacks.delete(&mut self.host, stack.id(), None);
-                self.run_until_idle();
-            }
-        }
-        self.check_at_rest();
-    }
-
-    fn check_at_rest(&mut self) {
-        let view = self.host.view();
-        self.machines.check_at_rest(&view);
-        self.units.check_at_rest(&view);
-        self.stacks.check_at_rest(&view);
-        self.controller.check_at_rest(&view);
-        assert_eq!(view.next_deadline(), None);
-        self.check_mirrors(true);
-    }
-
-    fn destroy_everything(&mut self) {
-        let view = self.host.view();
-        for name in view.applications().map(|row| row.name()) {
-            self.host.must(|tx| tx.destroy_application(name));
-            self.check_units();
-        }
-        for stack in view.stacks() {
-            self.stacks.delete(&mut self.host, stack.id(), None);
-        }
-        // A machine cannot be destroyed until its containers have gone, so each pass takes a layer.
-        for _ in 0..=view.machines().count() {
-            let view = self.host.view();
-            let machines = view.machines().map(|row| row.id());
-            for id in machines.filter(|id| view.containers(id).next().is_none()) {
-                self.host.must(|tx| tx.destroy_machine(id));
-            }
-            self.settle();
-            if self.host.view().machines().next().is_none() {
-                break;
-            }
-        }
-    }
-
-    /// Only counters, retained objects and the allowed history of deleted stacks may remain.
-    fn check_nothing_is_left(&mut self) {
-        let view = self.host.view();
-        let mut left = self.host.state.stats().rows;
-        left.remove("counters");
-        let mut image = Vec::new();
-        view.write_image(&mut image).unwrap();
-        for row in self.host.state.inspect(&*image) {
-            let row = serde_json::to_string(&row.unwrap().with_secrets()).unwrap();
-            assert!(
-                !row.contains("machines/"),
-                "a removed machine has left {row}"
-            );
-        }
-        // Actions, hooks and starts keep one row of counts each.
-        assert!(left.remove("orchstate.queues") <= Some(3));
-        let kept = view.deleted_stacks().count();
-        assert!(kept as u64 <= self.host.setup.stack_history);
-        assert_eq!(left.remove("stacks"), Some(kept));
-        assert!((view.rows::<StackEvent>()).all(|event| view.stack(event.stack()).is_ok()));
-        left.remove("stack_events");
-        left.retain(|_, rows| *rows > 0);
-        assert!(left.is_empty(), "rows are left: {left:?}");
-
-        self.check_stacks();
-        let is_retained = !self.stacks.cloud.service.objects().is_empty();
-        (self.host.seen).note_if(is_retained, RetainedObjectOutlivedItsStack);
     }
 }

@@ -9,7 +9,7 @@ use orchstate::{
     ApplicationName, Entity, HookKind, Relation, RelationId, Scope, Unit, UnitId, View,
 };
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Model {
     pub units: BTreeMap<UnitId, Record>,
     /// The version and the one value of each unit's and application's settings.
@@ -24,10 +24,13 @@ pub type Due = Vec<((u8, bool), HookKind)>;
 /// The first step of `changed`. Steps count in tens, which leaves room for a charm's hooks.
 const CHANGES: u8 = 90;
 
+/// The step of the hooks that secrets call for.
+const NOTICES: u8 = 42;
+
 /// Far more than the longest round that so few units can have, and far fewer than a history can run.
 pub const LONGEST_WAIT: usize = 100;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Record {
     /// The names of the hooks that it has finished.
     pub finished: BTreeSet<&'static str>,
@@ -47,9 +50,18 @@ pub struct Record {
     busy_for: usize,
     /// How many it has finished while each of these was due.
     waiting: Vec<(HookKind, usize)>,
+    /// The hooks that secrets call for, in their order. A test that has secrets keeps this up to date.
+    pub notices: Vec<HookKind>,
 }
 
-#[derive(Default)]
+impl Record {
+    /// Whether the unit has been busy for so long that its hooks may come by turns.
+    pub fn may_take_turns(&self) -> bool {
+        self.busy_for >= 16
+    }
+}
+
+#[derive(Clone, Default)]
 pub struct InScope {
     pub created: bool,
     /// The version last delivered for each joined unit.
@@ -166,13 +178,14 @@ impl Model {
         let rivals = due
             .iter()
             .filter(|it| it.0.0 == *step && it.1.relation() == chosen.relation());
-        let is_turn = record.busy_for >= 16
+        let is_turn = record.may_take_turns()
             && unit.life().is_alive()
             && *first_step > 25
             && (*step >= CHANGES || (*step >= 60 && rivals.map(|it| &it.1).next() == Some(chosen)));
         let is_tie = record.busy_for > 0 && (CHANGES..110).contains(first_step) && *step < 110;
+        let is_past_notices = record.may_take_turns() && *first_step == NOTICES;
         assert!(
-            chosen == first || is_turn || is_tie,
+            chosen == first || is_turn || is_tie || is_past_notices,
             "{chosen:?} goes before {first:?}"
         );
     }
@@ -297,6 +310,8 @@ impl Model {
         let mut due: Vec<_> = (own.into_iter())
             .filter_map(|(step, kind)| Some(((step, false), kind?)))
             .collect();
+        let notices = record.notices.iter().filter(|_| alive);
+        due.extend(notices.map(|kind| ((NOTICES, false), kind.clone())));
         for relation in view
             .relations()
             .filter(|row| belongs(view, unit, row) && !is_implicit(unit, row))

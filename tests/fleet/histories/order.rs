@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use orchstate::{HookKind, RelationId, UnitId};
 
 /// What one unit has finished so far.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Order {
     last: Option<HookKind>,
     /// A retry may go on to a newer charm, or give up a `changed` whose relation is ending.

@@ -1,17 +1,19 @@
 //! Two provisioners that compete for starts, and reconcile on stale listings, and their cloud.
 
-use std::collections::{BTreeMap, VecDeque};
+mod judge;
+
+use std::collections::{BTreeSet, VecDeque};
 use std::time::Duration;
 
 use orchstate::fleet::{Label, ProvisioningPolicy, Start};
-use orchstate::testing::{CallId, InstanceCall, Instances, Remote, Reply};
-use orchstate::{Blocker, Error, FleetError, InstanceId, Life, MachineId, Timestamp, View};
+use orchstate::testing::{CallId, InstanceCall, Instances, Remote, Reply, Service};
+use orchstate::{Error, FleetError, InstanceId, Life, MachineId, Nonce, View};
 
 use super::bell::Bell;
-use super::controller::Address;
-use super::host::{Failure, Host};
+use super::host::Host;
 use super::must;
 use super::tally::Situation::*;
+pub use judge::Judge;
 
 /// Shorter than a slow call, so that some starts outlive their leases.
 const LEASE: Duration = Duration::from_secs(20);
@@ -23,16 +25,11 @@ pub const POLICY: ProvisioningPolicy = ProvisioningPolicy::new()
 pub struct Machines {
     pub cloud: Remote<Instances>,
     provisioners: [Provisioner; 2],
-    /// The oracle's record of each machine's newest start, which survives a crash.
-    newest: BTreeMap<MachineId, Attempt>,
-}
-
-struct Attempt {
-    label: Label,
-    number: u32,
-    /// The end of its lease, or of its backoff once it has failed. No other start may come earlier.
-    until: Timestamp,
-    has_failed: bool,
+    pub judge: Judge,
+    /// The label of every start that any history has claimed.
+    labels: BTreeSet<Label>,
+    /// The instances that any history has asked to stop.
+    stopped: BTreeSet<(InstanceId, Label)>,
 }
 
 struct Provisioner {
@@ -62,9 +59,11 @@ fn provisioners(host: &Host) -> [Provisioner; 2] {
 impl Machines {
     pub fn new(host: &Host) -> Self {
         Self {
-            cloud: Remote::new(Instances::default(), &host.clock),
+            cloud: Remote::new(Instances::default(), &host.time.truth),
             provisioners: provisioners(host),
-            newest: BTreeMap::new(),
+            judge: Judge::default(),
+            labels: BTreeSet::new(),
+            stopped: BTreeSet::new(),
         }
     }
 
@@ -75,6 +74,50 @@ impl Machines {
         host.seen.note_if(was_starting, CrashBetweenStartAndRecord);
         self.provisioners = provisioners(host);
         self.cloud.hang_up(|_| true);
+    }
+
+    /// The provisioners outlive a return to a backup, and go on with the lost history's starts. They drop its plans.
+    pub fn go_back(&mut self, host: &mut Host, judge: Judge) {
+        self.judge = judge;
+        self.judge.begin_history(host);
+        while self.cloud_turn(host, 0).is_some() {}
+        for me in &mut self.provisioners {
+            me.bell = host.bell(host.state.watch_provisioning());
+            (me.tasks).retain(|task| !matches!(task, Task::Reconcile(_) | Task::Stop(..)));
+        }
+        // To the restored state, an instance that the lost history has stopped has vanished.
+        let cloud = &mut self.cloud.service;
+        for (instance, label) in &self.stopped {
+            if cloud.nonce(instance).is_none() {
+                cloud.add(instance.clone(), label.clone(), Nonce::bootstrap());
+                cloud.vanish(instance);
+            }
+        }
+    }
+
+    /// Has a provisioner list the cloud, as a real one does about once a minute.
+    pub fn look_again(&mut self) {
+        self.provisioners[0].must_look_again = true;
+    }
+
+    /// An Alive machine whose instance the lost history has stopped.
+    pub fn bereft(&self, view: &View) -> Option<MachineId> {
+        let is_gone = |instance| self.cloud.service.nonce(instance).is_none();
+        let mut alive = view.machines().filter(|row| row.life().is_alive());
+        alive
+            .find(|row| row.instance().is_some_and(is_gone))
+            .map(|row| row.id().clone())
+    }
+
+    /// The operator stops the instances that the plan has as unknown. Each must be from before a return to a backup.
+    pub fn stop_unknown(&mut self, view: &View) {
+        let plan = view.provisioner_plan(self.cloud.service.running());
+        for instance in plan.unknown() {
+            assert!(self.judge.is_disowned(plan.label_of(instance)), "{plan:?}");
+            let stop = InstanceCall::Stop(instance.clone());
+            must(self.cloud.service.judge(view, &stop));
+            self.cloud.service.serve(&stop, None);
+        }
     }
 
     pub fn provisioner_turn(&mut self, host: &mut Host, which: usize) -> Option<()> {
@@ -91,7 +134,11 @@ impl Machines {
                     .must(|tx| tx.claim_starts(1 + 2 * which))
                     .unwrap_or_default()
                 {
-                    note_claim(&mut self.newest, host, &start);
+                    assert!(
+                        self.labels.insert(start.label().clone()),
+                        "the label of {start:?} repeats"
+                    );
+                    self.judge.note_claim(host, &start);
                     me.tasks.push_front(Task::Start(start));
                 }
             }
@@ -101,8 +148,13 @@ impl Machines {
                 me.tasks.push_front(Task::Await(call, Some(start)));
             }
             Task::List => (me.tasks).push_front(Task::Reconcile(self.cloud.service.list())),
-            Task::Reconcile(listing) => me.tasks.extend(reconcile(host, listing)),
+            Task::Reconcile(listing) => {
+                let stops = self.judge.reconcile(host, listing).into_iter();
+                me.tasks
+                    .extend(stops.map(|(instance, label)| Task::Stop(instance, label)));
+            }
             Task::Stop(instance, label) => {
+                self.stopped.insert((instance.clone(), label.clone()));
                 let request = InstanceCall::StopIfLabelled(instance, label);
                 let call = must(self.cloud.send(&host.view(), request));
                 me.tasks.push_front(Task::Await(call, None));
@@ -113,11 +165,11 @@ impl Machines {
                     return None;
                 }
                 (Some(Reply::Answered(Some(instance))), Some(start)) => {
-                    record(host, &start, &instance);
+                    self.judge.record(host, &start, &instance);
                 }
                 (Some(reply), Some(start)) => {
                     (host.seen).note_if(reply == Reply::TimedOut, InstanceStartedWithoutAnswer);
-                    fail(&mut self.newest, host, &start);
+                    self.judge.fail(host, &start);
                 }
                 (Some(_), None) => me.must_look_again = true,
             },
@@ -129,15 +181,15 @@ impl Machines {
         // No row shows a call that lands after its caller crashed. A real host looks on a timer.
         if !self.cloud.deliver(pick)? {
             host.seen.note(InstanceCallOutlivedItsCaller);
-            self.provisioners[0].must_look_again = true;
+            self.look_again();
         }
         Some(())
     }
 
-    pub fn check(&self, view: &View) {
+    pub fn check(&self, host: &Host, view: &View) {
         let provisioned = view.machines().filter(|row| row.instance().is_some());
-        let addressed = view.rows::<Address>().map(|address| &address.machine);
-        assert!(provisioned.map(|row| row.id()).eq(addressed));
+        assert!(provisioned.map(|row| row.id()).eq(host.ledger.rows.keys()));
+        host.ledger.check(view);
         must(self.cloud.service.check(view));
     }
 
@@ -176,112 +228,5 @@ impl Machines {
                 .all(|row| view.blockers(row.id()).unwrap().is_empty())
         );
         must(self.cloud.service.check_at_rest(view));
-    }
-}
-
-/// A machine gets a start only while it needs one, and only after its last lease or backoff.
-fn note_claim(newest: &mut BTreeMap<MachineId, Attempt>, host: &mut Host, start: &Start) {
-    let (view, id) = (host.view(), start.machine());
-    assert!(needs_instance(&view, id));
-    assert!(
-        id.parent()
-            .is_none_or(|parent| view.machine(&parent).unwrap().instance().is_some())
-    );
-    let attempt = Attempt {
-        label: start.label().clone(),
-        number: start.attempt(),
-        until: host.now() + LEASE,
-        has_failed: false,
-    };
-    let Some(earlier) = newest.insert(id.clone(), attempt) else {
-        return assert_eq!(start.attempt(), 1);
-    };
-    assert!(earlier.until <= host.now(), "{start:?} comes too early");
-    assert_ne!(*start.label(), earlier.label);
-    assert_eq!(start.attempt(), earlier.number + 1);
-    host.seen.note(match earlier.has_failed {
-        true => StartRepeatedAfterBackoff,
-        false => StartTakenOverAfterItsLease,
-    });
-}
-
-/// A start that is still running backs off, and the failure of any other changes nothing.
-fn fail(newest: &mut BTreeMap<MachineId, Attempt>, host: &mut Host, start: &Start) -> Option<()> {
-    let (before, id) = (host.view(), start.machine());
-    let attempt = newest.get_mut(id).unwrap();
-    let is_running = attempt.label == *start.label()
-        && attempt.until > host.now()
-        && needs_instance(&before, id);
-    host.must(|tx| tx.fail_start(start, "no quota"))?;
-    if !is_running {
-        assert_eq!(host.view().machine(id).ok(), before.machine(id).ok());
-        return None;
-    }
-    let waits = host.view().blockers(id).unwrap();
-    let Blocker::StartFailed {
-        reason,
-        until: Some(until),
-    } = &waits[0]
-    else {
-        panic!("machine {id} does not back off: {waits:?}");
-    };
-    assert!(reason == "no quota" && *until > host.now());
-    (attempt.until, attempt.has_failed) = (*until, true);
-    Some(())
-}
-
-/// The address is written first, so that a refusal has something to undo.
-fn record(host: &mut Host, start: &Start, instance: &InstanceId) {
-    let (before, id) = (host.view(), start.machine());
-    let is_adopted = (before.machine(id))
-        .is_ok_and(|row| row.life().is_alive() && row.instance() == Some(instance));
-    let result = host.commit(|tx| {
-        tx.atomically(|tx| {
-            tx.put(first_address(id))?;
-            tx.set_provisioned(id, instance, start.nonce())
-        })
-    });
-    let is_wanted = is_adopted || needs_instance(&before, id);
-    assert_eq!(matches!(result, Err(Failure::Refused(_))), !is_wanted);
-    host.seen.note_if(is_adopted, AdoptedInstanceRecorded);
-    if let Err(Failure::Refused(error)) = &result {
-        host.seen.note(match error {
-            Error::Fleet(FleetError::AlreadyProvisioned { .. }) => ProvisionerLostTheRace,
-            _ => MachineDiedWhileStarting,
-        });
-    }
-}
-
-/// Gives the instances to stop. The host's own rows follow the machines in the same transaction.
-fn reconcile(host: &mut Host, listing: Vec<(InstanceId, Label)>) -> Vec<Task> {
-    let plan = host.must(|tx| {
-        let preview = tx.provisioner_plan(listing.clone());
-        let plan = tx.reconcile_instances(listing)?;
-        assert_eq!(plan, preview);
-        for instance in plan.adopt() {
-            tx.put(first_address(plan.label_of(instance).machine()))?;
-        }
-        for machine in plan.remove() {
-            tx.remove::<Address>(machine)?;
-        }
-        Ok(plan)
-    });
-    let plan = plan.unwrap_or_default();
-    assert!(plan.unknown().is_empty(), "{plan:?}");
-    host.seen.note_if(!plan.adopt().is_empty(), InstanceAdopted);
-    let stop =
-        |instance: &InstanceId| Task::Stop(instance.clone(), plan.label_of(instance).clone());
-    plan.stop().iter().map(stop).collect()
-}
-
-fn needs_instance(view: &View, id: &MachineId) -> bool {
-    (view.machine(id)).is_ok_and(|row| row.life().is_alive() && row.instance().is_none())
-}
-
-fn first_address(machine: &MachineId) -> Address {
-    Address {
-        machine: machine.clone(),
-        zone: 0,
-        boots: 0,
     }
 }

@@ -1,20 +1,27 @@
-//! Two stack workers, users' requests for stacks, and what must hold of stacks.
+//! Two stack workers, and what must hold of stacks.
+
+mod going_back;
+mod requests;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use orchstate::stack::ClaimSpec;
-use orchstate::testing::{Blueprint, CallId, Cloud, Remote, Reply, Request, check_no_secret, pick};
+use orchstate::testing::{Blueprint, CallId, Cloud, Remote, Reply, check_no_secret};
 use orchstate::{
-    Action, ActionId, ActionKind, Error, Operation, Outcome, Phase, Progress, Resource,
-    ResourceFilter, Stack, StackError, StackId, Timestamp, View,
+    Action, ActionId, ActionKind, ListedResource, Operation, Outcome, Phase, Progress, Resource,
+    ResourceFilter, Stack, StackId, View,
 };
 
 use super::bell::Bell;
-use super::history::{StackRequest, Wanted};
 use super::host::{Failure, Host};
 use super::must;
-use super::tally::{Seen, Situation::*};
+use super::tally::{Excuse::*, Seen, Situation::*};
+use super::time::End;
+pub use going_back::Backup;
+use going_back::Losses;
+
+const CHAIN: &str = "OS::Heat::ResourceChain";
 
 /// It is well over the time that a worker waits for the cloud.
 const LEASE: Duration = Duration::from_secs(600);
@@ -22,14 +29,15 @@ const LEASE: Duration = Duration::from_secs(600);
 pub struct Stacks {
     pub cloud: Remote<Cloud>,
     workers: Vec<Worker>,
-    // The rest is the oracle's, and survives a crash.
+    // The rest is the judge's, and survives a crash.
     /// Every template that was submitted, by its parameter `number`.
     blueprints: Vec<Blueprint>,
     /// When each stack's last request is to time out, where the test knows that.
-    deadlines: BTreeMap<StackId, Option<Timestamp>>,
+    deadlines: BTreeMap<StackId, Option<End>>,
     /// Until when each action is some worker's.
-    held: BTreeMap<ActionId, Timestamp>,
+    held: BTreeMap<ActionId, End>,
     last_reported: Option<Action>,
+    losses: Losses,
 }
 
 struct Worker {
@@ -47,22 +55,25 @@ impl Worker {
 impl Stacks {
     pub fn new(host: &Host) -> Self {
         Self {
-            cloud: Remote::new(Cloud::new(), &host.clock),
+            cloud: Remote::new(Cloud::new(), &host.time.truth),
             workers: Vec::new(),
             blueprints: vec![Blueprint::default()],
             deadlines: BTreeMap::new(),
             held: BTreeMap::new(),
             last_reported: None,
+            losses: Losses::default(),
         }
     }
 
-    /// Starts the workers, which share out what was in flight and do it again.
+    /// Starts the workers, which share out what was in flight and do it again while its lease surely holds.
     pub fn restart(&mut self, host: &mut Host) {
         self.cloud.hang_up(|_| true);
         self.workers = vec![Worker::new(host), Worker::new(host)];
         for (n, action) in host.view().actions_in_flight().enumerate() {
-            host.seen.note(ActionRedoneAfterCrash);
-            self.send(host, n % 2, action.clone());
+            if host.time.is_over(self.held[action.id()]) == Some(false) {
+                host.seen.note(ActionRedoneAfterCrash);
+                self.send(host, n % 2, action.clone());
+            }
         }
     }
 
@@ -119,11 +130,12 @@ impl Stacks {
             .must(|tx| tx.claim_actions_with(&spec, limit))
             .unwrap_or_default()
         {
-            let rival = self.held.insert(*action.id(), host.now() + LEASE);
+            let rival = self.held.insert(*action.id(), host.lease_of(LEASE));
             assert!(
-                rival.is_none_or(|until| until <= host.now()),
+                rival.is_none_or(|end| host.is_over(end, ActionsLeaseMayBeOver) != Some(false)),
                 "{action:?} is claimed twice"
             );
+            self.losses.judge_claim(&action, &mut host.seen);
             host.seen
                 .note_if(rival.is_some(), ActionTakenOverFromADeadWorker);
             host.seen
@@ -141,15 +153,14 @@ impl Stacks {
     }
 
     fn report(&mut self, host: &mut Host, action: Action, outcome: Outcome) {
-        let is_held = host
-            .view()
-            .actions_in_flight()
-            .any(|it| (it.id(), it.attempt()) == (action.id(), action.attempt()));
-        let is_late = !is_held || self.held[action.id()] <= host.now();
+        let is_late = match is_in_flight(&host.view(), &action) {
+            true => host.is_over(self.held[action.id()], ActionsLeaseMayBeOver),
+            false => Some(true),
+        };
         let result = host.commit(|tx| tx.report_attempt(action.id(), action.attempt(), outcome));
-        assert_eq!(
-            matches!(result, Err(Failure::Refused(_))),
-            is_late,
+        let is_refused = matches!(result, Err(Failure::Refused(_)));
+        assert!(
+            is_late.is_none_or(|is_late| is_late == is_refused),
             "{result:?}"
         );
         if result.is_ok() {
@@ -158,7 +169,8 @@ impl Stacks {
         }
     }
 
-    pub fn repeat_report(&self, host: &mut Host) {
+    pub fn repeat_reports(&self, host: &mut Host) {
+        self.losses.repeat_reports(host);
         if let Some(action) = &self.last_reported {
             let again = Outcome::failed("again");
             let result = host.commit(|tx| tx.report_attempt(action.id(), action.attempt(), again));
@@ -167,128 +179,11 @@ impl Stacks {
         }
     }
 
-    pub fn request(&mut self, host: &mut Host, request: &StackRequest) -> Option<()> {
-        let view = host.view();
-        let seconds = |timeout: &Option<u8>| timeout.map(|t| Duration::from_secs(t.into()));
-        let stack = |n: &u8| pick(view.stacks(), *n).map(|it| it.id());
-        match request {
-            StackRequest::Submit {
-                name,
-                template,
-                rollback,
-                timeout,
-            } => {
-                let blueprint = match template {
-                    Wanted::New(blueprint) => blueprint.clone(),
-                    Wanted::Edited(edit) => self.blueprints.last()?.clone().edited(*edit),
-                };
-                self.submit(host, name, blueprint, *rollback, seconds(timeout))?;
-            }
-            StackRequest::Cancel(n) => {
-                let stack = stack(n)?;
-                host.commit(|tx| tx.cancel_stack(stack)).ok()?;
-                host.seen.note(StackCancelled);
-            }
-            StackRequest::RollBack(n) => {
-                let stack = stack(n)?;
-                host.commit(|tx| tx.roll_back_stack(stack)).ok()?;
-                self.tell(host, stack, Request::RollBack);
-            }
-            StackRequest::Retry(n) => {
-                let stack = stack(n)?;
-                host.commit(|tx| tx.retry_stack(stack)).ok()?;
-                self.tell(host, stack, Request::Retry);
-                self.deadlines.remove(stack);
-            }
-            StackRequest::Delete { stack: n, timeout } => {
-                self.delete(host, stack(n)?, seconds(timeout))?
-            }
-        }
-        Some(())
-    }
-
-    fn submit(
-        &mut self,
-        host: &mut Host,
-        name: &str,
-        blueprint: Blueprint,
-        rollback: bool,
-        timeout: Option<Duration>,
-    ) -> Option<()> {
-        let spec = blueprint
-            .spec()
-            .unwrap()
-            .parameter("number", self.blueprints.len());
-        let spec = (timeout.into_iter()).fold(spec.rollback(rollback), |spec, it| spec.timeout(it));
-        let request = Request::Submit(blueprint.design());
-        self.blueprints.push(blueprint);
-        let view = host.view();
-        let id = match view.stack_named(name) {
-            Ok(stack) => {
-                let preview = view.preview_update(stack.id(), &spec);
-                must(check_no_secret(&format!("{preview:?} {spec:?}")));
-                let result = host.commit(|tx| tx.update_stack(stack.id(), spec));
-                let is_refused = matches!(
-                    result,
-                    Err(Failure::Refused(Error::Stack(
-                        StackError::WrongState { .. }
-                    )))
-                );
-                assert_eq!(
-                    is_refused,
-                    stack.state().operation == Operation::Delete,
-                    "{result:?}"
-                );
-                result.ok()?;
-                (host.seen).note_if(is_busy(&view, stack.id()), UpdateOverActionsInFlight);
-                *stack.id()
-            }
-            Err(_) => host.must(|tx| tx.create_stack(name, spec))?,
-        };
-        self.tell(host, &id, request);
-        self.deadlines.insert(id, timeout.map(|it| host.now() + it));
-        Some(())
-    }
-
-    pub fn delete(&mut self, host: &mut Host, id: &StackId, limit: Option<Duration>) -> Option<()> {
-        host.must(|tx| match limit {
-            Some(timeout) => tx.delete_stack_within(id, timeout),
-            None => tx.delete_stack(id),
-        })?;
-        self.tell(host, id, Request::Delete);
-        (host.seen).note_if(
-            is_busy(&host.state.snapshot(), id),
-            DeleteOverActionsInFlight,
-        );
-        self.deadlines.insert(*id, limit.map(|it| host.now() + it));
-        Some(())
-    }
-
-    fn tell(&mut self, host: &Host, stack: &StackId, request: Request) {
-        must(self.cloud.service.tell(&host.view(), stack, request));
-    }
-
-    /// Asks again for what a stack has failed to become.
-    pub fn insist(&mut self, host: &mut Host, stack: &Stack) {
-        host.seen.note(FailedStackRepaired);
-        if stack.state().operation == Operation::Delete {
-            self.delete(host, stack.id(), None);
-        } else {
-            let blueprint = self.blueprint_of(&host.view(), stack.id()).clone();
-            self.submit(host, stack.name(), blueprint, false, None);
-        }
-    }
-
-    fn blueprint_of(&self, view: &View, stack: &StackId) -> &Blueprint {
-        let number = view.stack_parameter(stack, "number");
-        &self.blueprints[number.map_or(0, |it| it.as_u64().unwrap() as usize)]
-    }
-
     pub fn check(&mut self, view: &View, seen: &mut Seen) {
         must(self.cloud.service.check(view));
         assert!(
             view.actions_in_flight()
-                .all(|it| self.held.contains_key(it.id()))
+                .all(|action| self.held.contains_key(action.id()))
         );
         for stack in view.stacks() {
             let state = stack.state();
@@ -303,9 +198,22 @@ impl Stacks {
         let (mut listed, tree) = (0, ResourceFilter::new().nested_depth(3));
         for stack in view.stacks() {
             let records = view.find_resources(stack.id(), &tree).unwrap();
-            let is_withheld = |it: &orchstate::ListedResource| it.reason().contains("withheld");
+            let is_withheld = |record: &ListedResource| record.reason().contains("withheld");
             seen.note_if(records.iter().any(is_withheld), ReasonWithheld);
-            if records.iter().any(|it| !it.reason().is_empty()) {
+            for chain in records
+                .iter()
+                .filter(|record| record.resource_type() == CHAIN)
+            {
+                let inside = format!("{}/", chain.path());
+                let is_made = |record: &ListedResource| {
+                    record.path().starts_with(&inside) && record.physical_id().is_some()
+                };
+                seen.note_if(records.iter().any(is_made), ChainMemberActedOn);
+            }
+            if !seen.excuses(
+                records.iter().all(|record| record.reason().is_empty()),
+                ListingHadNoReasonToShow,
+            ) {
                 must(check_no_secret(&format!(
                     "{records:?} {:?}",
                     view.blockers(stack.id())
@@ -317,33 +225,44 @@ impl Stacks {
     }
 
     /// When each request in progress must end. A rollback's time is of the engine's choosing.
-    pub fn deadlines(&self, view: &View) -> impl Iterator<Item = Timestamp> {
+    pub fn deadlines(&self, view: &View) -> impl Iterator<Item = End> {
         timed(view).filter_map(|row| *self.deadlines.get(row.id())?)
     }
 
+    /// Each request in progress with whether it is overdue, where the judge can tell.
+    pub fn timeouts(&self, view: &View, host: &mut Host) -> Vec<(Stack, bool)> {
+        let running = view.stacks().filter(|row| row.state().is_in_progress());
+        let judge = |stack: &Stack| {
+            let is_rollback = stack.state().operation == Operation::Rollback;
+            let known = self.deadlines.get(stack.id()).filter(|_| !is_rollback);
+            let is_overdue = match *host.seen.needs(known, RetryOrRollbackHadNoKnownTimeout)? {
+                Some(end) => host.is_over(end, StacksTimeoutMayBeOver)?,
+                None => false,
+            };
+            Some((stack.clone(), is_overdue))
+        };
+        running.map(|row| &**row).filter_map(judge).collect()
+    }
+
     /// After `expire`, a request has timed out if it was overdue, and never before.
-    pub fn check_expiry(&self, before: &View, host: &mut Host) {
+    pub fn check_expiry(timeouts: Vec<(Stack, bool)>, host: &mut Host) {
         let after = host.view();
-        for (old, deadline) in
-            timed(before).filter_map(|it| Some((it, self.deadlines.get(it.id())?)))
-        {
-            let is_overdue = deadline.is_some_and(|it| it <= host.now());
+        for (old, is_overdue) in timeouts {
             let new = after.stack(old.id()).ok();
-            let timed_out = new
-                .as_ref()
-                .is_some_and(|it| it.reason().contains("imed out"));
+            let timed_out = (new.as_ref()).is_some_and(|new| new.reason().contains("imed out"));
             let goes_on = new.is_some_and(|new| new.state() == old.state());
-            assert!(if is_overdue { !goes_on } else { !timed_out }, "{old:?}");
+            assert!(!is_overdue || !goes_on, "{old:?} times out late");
+            assert!(is_overdue || !timed_out, "{old:?} times out early");
             host.seen.note_if(is_overdue, StackTimedOut);
         }
     }
 
     pub fn check_at_rest(&mut self, view: &View) {
         must(self.cloud.service.check_at_rest(view));
-        assert!(
-            view.stacks()
-                .all(|it| it.state().progress == Progress::Complete)
-        );
+        let unfinished = view
+            .stacks()
+            .find(|row| row.state().progress != Progress::Complete);
+        assert_eq!(unfinished, None);
     }
 }
 
@@ -352,6 +271,7 @@ fn timed(view: &View) -> impl Iterator<Item = &Stack> {
     (running.filter(|row| row.state().operation != Operation::Rollback)).map(|row| &**row)
 }
 
-fn is_busy(view: &View, stack: &StackId) -> bool {
-    view.actions_in_flight().any(|it| it.stack() == stack)
+fn is_in_flight(view: &View, action: &Action) -> bool {
+    (view.actions_in_flight())
+        .any(|held| (held.id(), held.attempt()) == (action.id(), action.attempt()))
 }
