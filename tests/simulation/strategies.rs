@@ -1,6 +1,7 @@
 //! Random histories.
 
 use orchstate::ActionKind;
+use orchstate::testing::FleetOperation::{AddMachine, AddUnit, Configure, Lead, Relate};
 use orchstate::testing::strategy;
 use proptest::bool::weighted;
 use proptest::prelude::*;
@@ -9,11 +10,97 @@ use proptest::sample::select;
 use super::history::*;
 
 pub fn history() -> impl Strategy<Value = History> {
-    let steps = prop::collection::vec(step(), 0..105);
+    let runs = prop_oneof![
+        150 => step().prop_map(|step| vec![step]),
+        1 => lost_history(),
+        1 => shared_secret(),
+    ];
+    let opening = prop::option::weighted(0.4, opening());
+    let steps = (opening, prop::collection::vec(runs, 0..95))
+        .prop_map(|(opening, runs)| Vec::from_iter(opening.into_iter().chain(runs).flatten()));
     (setup(), steps, any::<bool>()).prop_map(|(setup, steps, settles_before_teardown)| History {
         setup,
         steps,
         settles_before_teardown,
+    })
+}
+
+/// Starts two related units, which single steps take long to arrange.
+fn opening() -> impl Strategy<Value = Vec<Step>> {
+    (1..12u8, n(), 1..90u8).prop_map(|(rounds, unit, seconds)| {
+        let [db, web] = [0, 1].map(|application| AddUnit {
+            application,
+            placed: true,
+        });
+        let requests = [db, web, Relate { relation: 0 }, Lead { unit, seconds }];
+        Vec::from_iter(
+            requests
+                .map(Step::Fleet)
+                .into_iter()
+                .chain([Step::Run(rounds)]),
+        )
+    })
+}
+
+/// A backup and the return to it, each soon after a request, so that both find work in flight.
+fn lost_history() -> impl Strategy<Value = Vec<Step>> {
+    let busy = |rounds| {
+        let request = prop_oneof![
+            2 => n().prop_map(|application| Step::Fleet(AddUnit { application, placed: true })),
+            1 => Just(Step::Fleet(AddMachine)),
+            3 => stack_request().prop_map(Step::Stack),
+        ];
+        (request, 1..rounds).prop_map(|(request, rounds)| vec![request, Step::Run(rounds)])
+    };
+    let lost = prop::collection::vec(
+        prop_oneof![step().prop_map(|step| vec![step]), busy(12u8)],
+        0..4,
+    );
+    (busy(5), lost, busy(5)).prop_map(|(before, lost, last)| {
+        [
+            before,
+            vec![Step::Backup],
+            lost.concat(),
+            last,
+            vec![Step::GoBack(0)],
+        ]
+        .concat()
+    })
+}
+
+/// The operator shares a secret, a hook reads it, and the operator changes it while the agents work.
+fn shared_secret() -> impl Strategy<Value = Vec<Step>> {
+    let changes = prop::collection::vec((secret_call(), 1..4u8), 1..4);
+    (n(), 0..3u8, changes).prop_map(|(application, level, changes)| {
+        let calls = (0..4).map(|secret| SecretCall::Read {
+            secret,
+            how: Reading::Tracked,
+        });
+        let mut steps = vec![
+            Step::Secret(SecretCall::Add { for_unit: false }),
+            Step::Script(Script::UsesSecrets {
+                calls: calls.collect(),
+                fails: false,
+            }),
+            Step::Fleet(Configure {
+                application,
+                level: Some(level),
+            }),
+            Step::Work {
+                actors: vec![Actor::UnitAgent],
+                rounds: 2 + level,
+                pick: application,
+            },
+            Step::Secret(SecretCall::Set {
+                secret: application,
+            }),
+        ];
+        steps.extend(
+            changes
+                .into_iter()
+                .flat_map(|(call, rounds)| [Step::Secret(call), Step::Run(rounds)]),
+        );
+        steps
     })
 }
 
@@ -52,7 +139,7 @@ fn step() -> impl Strategy<Value = Step> {
         2 => (seconds(), select(&[1, -1])).prop_map(|(seconds, sign)| Step::StepClock(sign * seconds as i32)),
         20 => trouble(),
         6 => restart(),
-        3 => Just(Step::Backup),
+        2 => Just(Step::Backup),
         1 => select(&[0, 0, 1, 2]).prop_map(Step::GoBack),
         3 => follow.prop_map(|(selection, pick, [lazy, net])| Step::Follow { selection, pick, lazy, net }),
         2 => Just(Step::CatchUp),

@@ -31,7 +31,15 @@ impl Secrets {
     /// The operator makes a call, also for secrets that are not the operator's. A grant's `relation` picks an application.
     pub fn operate(&mut self, host: &mut Host, call: SecretCall) -> Option<()> {
         let (view, content) = (host.view(), self.new_content());
-        let picked = |n: u8| pick(&self.model.secrets, n).map(|(id, secret)| (*id, secret));
+        // Most calls are for the operator's own secrets.
+        let picked = |n: u8| {
+            let secrets = self
+                .model
+                .secrets
+                .iter()
+                .filter(|(_, secret)| n >= 50 || secret.owner == SecretOwner::Model);
+            pick(secrets, n).map(|(id, secret)| (*id, secret))
+        };
         let (id, edit) = match call {
             SecretCall::Add { .. } | SecretCall::Read { .. } => {
                 (self.model.secrets.len() < MAX_SECRETS).then_some(())?;
