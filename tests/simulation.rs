@@ -18,7 +18,7 @@ mod clocks;
 mod simulation;
 mod support;
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 
 use parking_lot::Mutex;
 use peak_alloc::PeakAlloc;
@@ -53,7 +53,11 @@ fn any_history_keeps_the_invariants_settles_and_leaves_nothing_behind() {
     let is_usual = config.cases == CASES && config.rng_seed == RngSeed::Fixed(1);
     let must_reach_all = config.cases >= 5000;
     let tally = RefCell::new(Tally::default());
+    // Shrinking plays more histories, which do not count.
+    let (begun, passed) = (Cell::new(0), Cell::new(0));
     let result = TestRunner::new(config).run(&history(), |history: History| {
+        let counts = begun.get() == passed.get();
+        begun.set(begun.get() + 1);
         let measure = || {
             let before = HEAP.current_usage();
             let ending = play(&history);
@@ -67,10 +71,11 @@ fn any_history_keeps_the_invariants_settles_and_leaves_nothing_behind() {
         // What is set up at first use stays, and comes to less than any state.
         prop_assert!(left < 4096, "{left} bytes are left when the host has gone");
         tally.borrow_mut().add(&ending.seen);
+        passed.set(passed.get() + u32::from(counts));
         Ok(())
     });
     if let Err(failure) = result {
-        panic!("{failure}");
+        panic!("after {} histories: {failure}", passed.get());
     }
     let tally = tally.into_inner();
     println!("{tally}");

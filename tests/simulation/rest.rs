@@ -16,7 +16,7 @@ impl World {
         self.machines.cloud.heal();
         self.stacks.cloud.heal();
         self.controller.faults.clear();
-        self.units.scripts.clear();
+        self.units.heal();
     }
 
     /// Lets everybody work, and time pass, until nobody is awake or waiting for the clock.

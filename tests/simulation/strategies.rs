@@ -1,7 +1,9 @@
 //! Random histories.
 
 use orchstate::ActionKind;
-use orchstate::testing::FleetOperation::{AddMachine, AddUnit, Configure, Lead, Relate};
+use orchstate::testing::FleetOperation::{
+    AddMachine, AddUnit, Configure, DestroyMachine, Lead, Relate,
+};
 use orchstate::testing::strategy;
 use proptest::bool::weighted;
 use proptest::prelude::*;
@@ -52,10 +54,13 @@ fn lost_history() -> impl Strategy<Value = Vec<Step>> {
         ];
         (request, 1..rounds).prop_map(|(request, rounds)| vec![request, Step::Run(rounds)])
     };
-    let lost = prop::collection::vec(
-        prop_oneof![step().prop_map(|step| vec![step]), busy(12u8)],
-        0..4,
-    );
+    let lost = prop_oneof![
+        3 => step().prop_map(|step| vec![step]),
+        3 => busy(12u8),
+        1 => upgrade().prop_map(|step| vec![step]),
+        1 => n().prop_map(|machine| vec![Step::Fleet(DestroyMachine { machine, force: true }), Step::Run(6)]),
+    ];
+    let lost = prop::collection::vec(lost, 0..4);
     (busy(5), lost, busy(5)).prop_map(|(before, lost, last)| {
         [
             before,
@@ -174,15 +179,22 @@ fn trouble() -> impl Strategy<Value = Step> {
 
 fn restart() -> impl Strategy<Value = Step> {
     let outage = (prop_oneof![Just(0), seconds()], weighted(0.3));
-    let tear = prop::option::of(strategy::crash().prop_map(|crash| crash.tear));
-    let upgrade = (weighted(0.3), tear, any::<bool>());
     prop_oneof![
         3 => outage.prop_map(|(seconds, is_planned)| Step::Outage { seconds, is_planned }),
-        2 => upgrade.prop_map(|(to_newest, tear, falls_back)| Step::Upgrade { to_newest, tear, falls_back }),
+        2 => upgrade(),
         4 => strategy::crash().prop_map(Step::CrashInCommit),
         3 => Just(Step::Checkpoint),
         1 => Just(Step::Reload),
     ]
+}
+
+fn upgrade() -> impl Strategy<Value = Step> {
+    let tear = prop::option::of(strategy::crash().prop_map(|crash| crash.tear));
+    (weighted(0.3), tear, any::<bool>()).prop_map(|(to_newest, tear, falls_back)| Step::Upgrade {
+        to_newest,
+        tear,
+        falls_back,
+    })
 }
 
 fn secret_call() -> impl Strategy<Value = SecretCall> {

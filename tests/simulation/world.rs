@@ -70,8 +70,10 @@ struct Checked {
     /// The revision and the count of loads, for the checks that look only at rows.
     rows: Option<(Revision, u64)>,
     units: Option<(Revision, u64)>,
-    /// The same with the count of turns and of mirrors, for the checks that look at the clouds and the mirrors.
-    surroundings: Option<(Revision, u64, u64, usize)>,
+    /// The same with the count of mirrors.
+    mirrors: Option<(Revision, u64, usize)>,
+    /// The same with the count of turns, in which the clouds change.
+    clouds: Option<(Revision, u64, u64)>,
     /// The same with the true time and the wall clock.
     ends: Option<(Revision, u64, [Timestamp; 2])>,
 }
@@ -339,13 +341,15 @@ impl World {
             let is_held = self.units.judge.is_gate_holding_back(&view);
             (self.host.seen).note_if(is_held, ApplicationSettingsHeldAtTheGate);
         }
-        if is_new(
-            &mut self.checked.surroundings,
-            (revision, loads, turns, self.mirrors.len()),
-        ) {
+        if is_new(&mut self.checked.clouds, (revision, loads, turns)) {
             self.machines.check(&self.host, &view);
             self.machines.check_nonces(&view);
             self.check_stacks();
+        }
+        if is_new(
+            &mut self.checked.mirrors,
+            (revision, loads, self.mirrors.len()),
+        ) {
             self.check_mirrors(false);
         }
         let clocks = [self.host.now(), self.host.time.host.now()];

@@ -125,6 +125,14 @@ impl Units {
         self.secrets.model = secrets;
     }
 
+    /// No hook fails from now on, not even one that has made its calls.
+    pub fn heal(&mut self) {
+        self.scripts.clear();
+        let runs = self.agents.iter_mut().flat_map(|agent| &mut agent.running);
+        runs.filter_map(|run| run.called.as_mut())
+            .for_each(|(_, fails)| *fails = false);
+    }
+
     pub fn turn(&mut self, host: &mut Host, n: u8) -> Option<()> {
         if self.supervisor.as_mut().is_some_and(Bell::rang) {
             for id in host.view().units().map(|unit| unit.id()) {
