@@ -115,7 +115,7 @@ impl Host {
 
     /// Commits even after a refusal, which must have left nothing to commit.
     ///
-    /// A commit that reached the disk as the host crashed is `Ok`, so that the oracles learn of
+    /// A commit that reached the disk as the host crashed is `Ok`, so that the judges learn of
     /// it. The worker is replaced before it can act on that.
     pub fn commit<T>(
         &mut self,

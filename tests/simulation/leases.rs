@@ -40,7 +40,8 @@ impl Leases {
     pub fn note_grant(&mut self, host: &mut Host, unit: &UnitId, length: Duration) {
         let term = host.view().lease(unit.application()).unwrap().term();
         let earlier = self.granted.get(unit.application());
-        let is_renewal = earlier.is_some_and(|old| old.holder == *unit && old.term == term);
+        let may_hold = earlier.filter(|old| host.time.is_over(old.end) != Some(true));
+        let is_renewal = may_hold.is_some_and(|old| old.holder == *unit && old.term == term);
         assert!(
             is_renewal || Some(term) > self.last_term,
             "the term {term} repeats"

@@ -127,7 +127,8 @@ impl World {
         }
     }
 
-    /// Only counters, the model's id, the data's version, retained objects and the allowed history of deleted stacks may remain.
+    /// Only counters, the model's id, the data's version, retained objects and the allowed history of deleted
+    /// stacks may remain.
     pub fn check_nothing_is_left(&mut self) {
         let view = self.host.view();
         let mut left = self.host.state.stats().rows;

@@ -173,7 +173,7 @@ impl World {
             let actions = tx
                 .claim_actions(1)?
                 .into_iter()
-                .map(|it| Held::Action(*it.id()));
+                .map(|action| Held::Action(*action.id()));
             Ok(Vec::from_iter(keys.chain(hooks).chain(actions)))
         }));
         let (polls, is_in_transaction) = gives_up.unwrap_or((3, false));

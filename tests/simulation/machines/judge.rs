@@ -200,6 +200,10 @@ impl Judge {
             host.seen.note(InstanceOfALostHistoryUnknown);
         }
         for label in labels(plan.stop()) {
+            assert!(
+                !needs_instance(&host.view(), label.machine()),
+                "{label} is stopped, and its machine needs an instance"
+            );
             let is_own = !self.is_disowned(&label) || self.recorded.contains(&label);
             assert!(
                 is_own,
