@@ -11,6 +11,9 @@
 //! PROPTEST_CASES=1000000 PROPTEST_RNG_SEED=7 \
 //!     cargo test --release --test simulation long_run -- --ignored --nocapture
 //! ```
+//!
+//! A failure tells its seed, and how many histories passed before it. To play it again at once, run `any_history`
+//! with that seed, and with that number in `ORCHSTATE_SKIP`.
 
 #[path = "simulation/clocks/mod.rs"]
 mod clocks;
@@ -51,13 +54,18 @@ fn any_history_keeps_the_invariants_settles_and_leaves_nothing_behind() {
     };
     // The usual seed reaches the common situations, and any seed reaches them all in a long run.
     let is_usual = config.cases == CASES && config.rng_seed == RngSeed::Fixed(1);
-    let must_reach_all = config.cases >= 5000;
+    let skipped = std::env::var("ORCHSTATE_SKIP").map_or(0, |count| count.parse().unwrap());
+    let must_reach_all = config.cases.saturating_sub(skipped) >= 5000;
     let tally = RefCell::new(Tally::default());
     // Shrinking plays more histories, which do not count.
     let (begun, passed) = (Cell::new(0), Cell::new(0));
     let result = TestRunner::new(config).run(&history(), |history: History| {
         let counts = begun.get() == passed.get();
         begun.set(begun.get() + 1);
+        if passed.get() < skipped {
+            passed.set(begun.get());
+            return Ok(());
+        }
         let measure = || {
             let before = HEAP.current_usage();
             let ending = play(&history);

@@ -64,7 +64,7 @@ pub enum Step {
     Chatter(u8),
     Wait(u8),
     /// The host's wall clock steps by this many seconds.
-    StepClock(i32),
+    ClockSteps(i32),
     /// What befalls a coming call to start or stop an instance.
     InstanceFault(Fault),
     /// What befalls the next few calls for a stack's action of this kind.

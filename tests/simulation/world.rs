@@ -137,7 +137,7 @@ impl World {
                 self.deliver_calls_before(length);
                 self.host.time.pass(length);
             }
-            Step::StepClock(seconds) => self.step_clock(seconds),
+            Step::ClockSteps(seconds) => self.step_clock(seconds),
             Step::InstanceFault(fault) => self.machines.cloud.inject(fault),
             Step::ObjectFault(kind, fault, calls) => {
                 (0..calls).for_each(|_| {
