@@ -142,6 +142,7 @@ listed! {
         BusyUnitMayTakeHooksOutOfOrder,
         UnitWasForced,
         StackCouldOnlyBeDeleted,
+        CheckedObjectWentWithAnUnheardDelete,
         /// The judge of stacks goes on from the values that the object had at the backup.
         LostHistorysUpdateOfAnObjectUndone,
         /// The report is not sent, since the engine would rightly accept it.

@@ -110,6 +110,12 @@ impl Losses {
         );
     }
 
+    pub fn was_delete_claimed(&self, object: &str) -> bool {
+        (self.claimed.values()).any(|action| {
+            action.kind() == ActionKind::Delete && action.physical_id() == Some(object)
+        })
+    }
+
     pub fn repeat_reports(&self, host: &mut Host) {
         for action in &self.unreported {
             let is_same = is_in_flight(&host.view(), action);

@@ -126,10 +126,11 @@ impl Stacks {
 
     fn claim(&mut self, host: &mut Host, which: usize, limit: usize) {
         let spec = ClaimSpec::new().lease(LEASE);
-        for action in host
+        let actions = host
             .must(|tx| tx.claim_actions_with(&spec, limit))
-            .unwrap_or_default()
-        {
+            .unwrap_or_default();
+        (actions.iter()).for_each(|action| self.excuse_unheard_delete(action, &mut host.seen));
+        for action in actions {
             let rival = self.held.insert(*action.id(), host.lease_of(LEASE));
             assert!(
                 rival.is_none_or(|end| host.is_over(end, ActionsLeaseMayBeOver) != Some(false)),
@@ -149,6 +150,24 @@ impl Stacks {
             if !host.has_restarted {
                 self.send(host, which, action);
             }
+        }
+    }
+
+    /// A stack checks an object whose delete has failed. If that delete took effect after all, the object is gone behind
+    /// the stack's back, and the cloud's judge must be told so.
+    fn excuse_unheard_delete(&mut self, action: &Action, seen: &mut Seen) {
+        let Some(id) = action
+            .physical_id()
+            .filter(|_| action.kind() == ActionKind::Check)
+        else {
+            return;
+        };
+        let is_gone = !self.cloud.service.objects().contains_key(id);
+        if seen.excuses(
+            is_gone && self.losses.was_delete_claimed(id),
+            CheckedObjectWentWithAnUnheardDelete,
+        ) {
+            self.cloud.service.lose(id);
         }
     }
 
