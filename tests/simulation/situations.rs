@@ -14,9 +14,6 @@ macro_rules! listed {
     };
 }
 
-/// No run has to reach these. Empty the list once the kit's `strategy::tree` makes chains.
-pub const OUT_OF_REACH: &[Situation] = &[Situation::ChainMemberActedOn];
-
 listed! {
     /// Something that a history has got to.
     Situation {

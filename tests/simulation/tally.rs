@@ -2,7 +2,6 @@
 
 use std::fmt;
 
-use super::situations::OUT_OF_REACH;
 pub use super::situations::{Excuse, Situation};
 
 const _: () = assert!(Situation::ALL.len() <= 128 && Excuse::ALL.len() <= 64);
@@ -75,8 +74,7 @@ impl Tally {
 
     pub fn never_reached(&self) -> Vec<Situation> {
         let counts = Situation::ALL.iter().zip(&self.0[TOTALS.len()..]);
-        let missed =
-            counts.filter(|(situation, count)| **count == 0 && !OUT_OF_REACH.contains(situation));
+        let missed = counts.filter(|(_, count)| **count == 0);
         missed.map(|(situation, _)| *situation).collect()
     }
 
