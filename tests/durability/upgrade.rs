@@ -10,8 +10,12 @@ use crate::recorder::{Recorder, replay, to_bytes};
 use crate::samples::{read, starts_of};
 use crate::support::sample;
 
+fn every_moment() -> impl Iterator<Item = Vec<u8>> {
+    starts_of("format1/updates.bin", 60)
+}
+
 fn moments() -> impl Iterator<Item = Vec<u8>> {
-    sample(starts_of("format1/updates.bin", 60))
+    sample(every_moment())
 }
 
 fn opened(journal: &[u8]) -> (Recorder, StackId) {
@@ -157,7 +161,7 @@ fn a_rollback_deletes_nothing_that_served_before() {
 #[test]
 fn a_retain_that_was_accepted_holds_and_a_secret_stays_withheld() {
     let mut retained = 0;
-    for journal in moments() {
+    for journal in every_moment() {
         let (host, stack) = opened(&journal);
         let state = &host.state;
         let preview = state.snapshot().preview_delete(&stack).unwrap();
