@@ -33,7 +33,6 @@ impl Transaction<'_> {
                 expired += tx.expire_dues(now, Some(time))? + tx.expire_queue(&queue)?;
             }
             expired += tx.expire_dues(now, None)? + tx.handle_deadlines()?;
-            tx.clear_past_refusal()?;
             if tx.is_time_to_record(now) {
                 tx.record_time()?;
             }
@@ -91,6 +90,7 @@ impl Transaction<'_> {
             crate::stack::TIMEOUT => crate::stack::time_out(self, &due.subject),
             #[cfg(feature = "stack")]
             crate::stack::PAUSE => crate::stack::end_pause(self, &due.subject),
+            work::REFUSED => self.clear_past_refusal(),
             _ => Ok(()),
         }
     }

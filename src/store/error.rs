@@ -40,14 +40,15 @@ pub enum StoreError {
         /// The program's version.
         program: SchemaVersion,
     },
-    /// The record type is retired, or a migration wrote a type that only a later one brings in.
-    #[error("cannot write {record} to table {table:?}: schema version {version} has no such type")]
+    /// A transaction wrote a retired record type, or a migration read or wrote a type that belongs
+    /// to neither its old nor its new version.
+    #[error("cannot use {record} for table {table:?}: schema version {version} has no such type")]
     OtherVersion {
         /// The table.
         table: &'static str,
         /// The name of the record type.
         record: &'static str,
-        /// The version that was being written.
+        /// The version that the transaction was writing.
         version: SchemaVersion,
     },
     /// The record type was not registered on the builder.

@@ -106,7 +106,7 @@ impl Cloud {
     }
 
     /// Whether a stack may refuse a design, or fail on it, because a new entry of a removal list
-    /// does not identify exactly one member.
+    /// does not identify exactly one member, or because a chain's members change templates.
     #[must_use]
     pub fn may_refuse(&self, stack: &StackId, design: &Design) -> bool {
         self.judge.may_refuse(stack, design)

@@ -13,7 +13,8 @@ use crate::text::bounded;
 /// The delay before a built-in deadline is retried, after `on_change` has refused its writes.
 pub(crate) const AFTER_REFUSAL: Duration = Duration::from_secs(60);
 
-const REFUSED: &str = "orchstate.expiry";
+/// The name under which the latest refusal is parked, and the kind of the deadline that clears it.
+pub(crate) const REFUSED: &str = "orchstate.expiry";
 
 /// Runs the `on_change` functions on unseen changes. The state layer supplies the function, since
 /// it owns them.
@@ -60,26 +61,17 @@ impl Transaction<'_> {
             return Ok(true);
         };
         let name = (QueueKind::Deadlines, REFUSED.into());
-        self.park(&name, KeyBytes::of(&(), REFUSED)?, &reason)
-            .map(|()| false)
+        self.park(&name, KeyBytes::of(&(), REFUSED)?, &reason)?;
+        // If the retry is refused too, it moves this deadline before the deadline passes.
+        let end = self.own_time_after(2 * AFTER_REFUSAL);
+        self.set_due(REFUSED, "", Some(end)).map(|()| false)
     }
 
-    /// Clears the record of the last refusal once its retry has come and has not been refused.
-    /// Call it after acting on every overdue deadline.
+    /// Clears the record of the last refusal, once its retry has not been refused.
     pub(crate) fn clear_past_refusal(&mut self) -> Result<(), Error> {
         let name = (QueueKind::Deadlines, REFUSED.into());
-        let Some(tally) = self.peek::<Tally>(&name) else {
-            return Ok(());
-        };
         let key = KeyBytes::of(&(), REFUSED)?;
-        let now = self.now();
-        match tally
-            .entry(self, &key)
-            .is_some_and(|entry| entry.since + AFTER_REFUSAL <= now)
-        {
-            true => self.in_queue(&name, |open| open.remove(key)),
-            false => Ok(()),
-        }
+        self.in_queue(&name, |open| open.remove(key))
     }
 
     /// Runs `act` and the `on_change` reactions to it. If they fail, their writes are rolled back

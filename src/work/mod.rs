@@ -23,7 +23,7 @@ pub use id::ClaimId;
 pub use queue::{Claim, Next, Queue, QueueStats, Queued, Standing};
 
 pub(crate) use attempts::{Attempts, Overdue};
-pub(crate) use callbacks::{AFTER_REFUSAL, React};
+pub(crate) use callbacks::{AFTER_REFUSAL, REFUSED, React};
 pub(crate) use declared::Declared;
 pub(crate) use due::Due;
 pub(crate) use id::{Unique, unique_id};

@@ -17,7 +17,7 @@ use super::{DocumentReader, Node, ReadFault};
 pub(super) struct Entries {
     own: OrderedMap,
     /// The entries that merge keys (`<<`) added. A later entry overrides an earlier one.
-    merged: Vec<(SmolStr, Node)>,
+    merged: OrderedMap,
 }
 
 /// An insertion-ordered map. As in Python, a repeated key keeps its first position and takes its
@@ -47,56 +47,75 @@ impl Entries {
         first_repeat: usize,
         reading: &mut DocumentReader,
     ) -> Result<(), ReadFault> {
-        let earlier = self.own.get(&key);
+        self.own.insert(key, position, value, first_repeat, reading)
+    }
+
+    /// Whether a merge key can take this value, which must be a map or a list of maps.
+    pub(super) fn can_merge(value: &Node) -> bool {
+        maps_in(value).iter().all(|map| map.entries().is_some())
+    }
+
+    /// Merges in the value of a merge key. In a list of maps, an earlier map wins. An entry that
+    /// overrides one from an earlier merge key is a repeat. Fails only if a limit is exceeded.
+    pub(super) fn merge(
+        &mut self,
+        position: usize,
+        value: &Node,
+        first_repeat: usize,
+        reading: &mut DocumentReader,
+    ) -> Result<(), ReadFault> {
+        if value.items().is_some() {
+            reading.repeats.unnest(first_repeat);
+        }
+        let maps = maps_in(value).iter().rev().filter_map(Node::entries);
+        let mut added = OrderedMap::default();
+        added.extend(maps.flatten().cloned());
+        let into = match reading.is_juju_dialect {
+            true => &mut self.own,
+            false => &mut self.merged,
+        };
+        (added.entries.into_iter()).try_for_each(|(key, value)| {
+            into.insert(key, position, value, reading.repeats.count(), reading)
+        })
+    }
+
+    /// Returns the finished map. Merged keys come first, and the map's own entries override them.
+    pub(super) fn finish(self) -> Node {
+        if self.merged.entries.is_empty() {
+            return Node::Map(self.own.entries.into());
+        }
+        let mut all = self.merged;
+        all.extend(self.own.entries.into_iter());
+        Node::Map(all.entries.into())
+    }
+}
+
+fn maps_in(value: &Node) -> &[Node] {
+    value.items().unwrap_or(std::slice::from_ref(value))
+}
+
+impl OrderedMap {
+    fn insert(
+        &mut self,
+        key: SmolStr,
+        position: usize,
+        value: Node,
+        first_repeat: usize,
+        reading: &mut DocumentReader,
+    ) -> Result<(), ReadFault> {
+        let earlier = self.get(&key);
         if let Some(earlier) = earlier.as_deref().filter(|_| reading.lists_repeats) {
-            let bytes = reading
-                .repeats
-                .add(position, !earlier.is_equivalent(&value));
+            let bytes = reading.repeats.add(position, earlier, &value);
             reading.spend(bytes)?;
         }
         reading.nest_repeats(first_repeat, || Segment::Key(key.clone()))?;
         match earlier {
             Some(earlier) => *earlier = value,
-            None => self.own.entries.push((key, value)),
+            None => self.entries.push((key, value)),
         }
         Ok(())
     }
 
-    /// Merges in the value of a merge key. In a list of maps, an earlier map wins. Returns the
-    /// value as the error if it is neither a map nor a list of maps.
-    pub(super) fn merge(
-        &mut self,
-        value: Node,
-        first_repeat: usize,
-        reading: &mut DocumentReader,
-    ) -> Result<(), Node> {
-        let maps = value.items().unwrap_or(std::slice::from_ref(&value));
-        let Some(maps) = maps.iter().map(Node::entries).collect::<Option<Vec<_>>>() else {
-            return Err(value);
-        };
-        if value.items().is_some() {
-            reading.repeats.unnest(first_repeat);
-        }
-        let entries = maps.into_iter().rev().flatten().cloned();
-        match reading.is_juju_dialect {
-            true => self.own.extend(entries),
-            false => self.merged.extend(entries),
-        }
-        Ok(())
-    }
-
-    /// Returns the finished map. Merged keys come first, and the map's own entries override them.
-    pub(super) fn finish(self) -> Node {
-        if self.merged.is_empty() {
-            return Node::Map(self.own.entries.into());
-        }
-        let mut all = OrderedMap::default();
-        all.extend(self.merged.into_iter().chain(self.own.entries));
-        Node::Map(all.entries.into())
-    }
-}
-
-impl OrderedMap {
     fn extend(&mut self, entries: impl Iterator<Item = (SmolStr, Node)>) {
         for (key, value) in entries {
             match self.get(&key) {

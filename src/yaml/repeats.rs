@@ -2,6 +2,7 @@
 
 use smol_str::SmolStr;
 
+use super::Node;
 use super::line_column::{Finder, LineColumn};
 
 /// A second or later occurrence of a key in one map.
@@ -13,7 +14,8 @@ pub(crate) struct Repeat {
     position: usize,
     /// The line and column, or `None` if the host's own parser read the document.
     pub(crate) place: Option<LineColumn>,
-    pub(crate) changes_value: bool,
+    /// The earlier value and the value that overrides it, if they differ.
+    pub(crate) change: Option<[Node; 2]>,
     /// Whether this repeat is a copy made by an alias.
     pub(crate) is_copy: bool,
 }
@@ -66,12 +68,12 @@ impl Repeats {
     }
 
     /// Adds a repeat with an empty path, and returns the memory to charge for it.
-    pub(super) fn add(&mut self, position: usize, changes_value: bool) -> usize {
+    pub(super) fn add(&mut self, position: usize, earlier: &Node, later: &Node) -> usize {
         let repeat = Repeat {
             reversed_path: Vec::new(),
             position,
             place: None,
-            changes_value,
+            change: (!earlier.is_equivalent(later)).then(|| [earlier.clone(), later.clone()]),
             is_copy: false,
         };
         let bytes = repeat.bytes();

@@ -218,16 +218,11 @@ impl<'de> Visitor<'de> for NodeVisitor<'_> {
             let (position, first_repeat) = (self.reading.keys_read, self.reading.repeats.count());
             self.reading.keys_read += 1;
             let value = access.next_value_seed(self.inside())?;
-            let unmerged = if self.merges && key == "<<" {
-                entries.merge(value, first_repeat, self.reading)
-            } else {
-                Err(value)
-            };
-            if let Err(value) = unmerged {
-                entries
-                    .insert(key, position, value, first_repeat, self.reading)
-                    .map_err(past_limit)?;
+            match self.merges && key == "<<" && Entries::can_merge(&value) {
+                true => entries.merge(position, &value, first_repeat, self.reading),
+                false => entries.insert(key, position, value, first_repeat, self.reading),
             }
+            .map_err(past_limit)?;
             next = access.next_key_seed(self.inside())?;
         }
         Ok(entries.finish())

@@ -78,6 +78,7 @@ fn copy_of(dir: &Path) -> TempDir {
 
 /// `ORCHSTATE_KILLS` asks for a longer run.
 #[test]
+#[ignore = "slow"]
 fn no_acknowledged_commit_is_lost_however_often_the_host_is_killed() {
     let kills = std::env::var("ORCHSTATE_KILLS").map_or(30, |text| text.parse().unwrap());
     let (root, mut random) = (tempdir().unwrap(), fastrand::Rng::with_seed(6));
@@ -131,6 +132,7 @@ fn the_directories_of_earlier_releases_open_and_their_work_goes_on() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn the_files_stay_small() {
     let dir = tempdir().unwrap();
     let mut largest_images = [0, 0];

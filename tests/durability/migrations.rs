@@ -339,6 +339,26 @@ fn a_type_of_another_version_cannot_be_written() {
 }
 
 #[test]
+fn a_migration_that_reads_a_type_of_another_version_fails_and_drops_nothing() {
+    let copy_from_wrong_type = Migration::new(2).drop_table::<NodeV1>().run(|tx| {
+        let nodes = Vec::from_iter(tx.rows::<NodeV0>().map(|node| split(node)));
+        (nodes.iter()).try_for_each(|node| tx.insert(server(&node.host, node.port)))
+    });
+    let builder = State::builder()
+        .table::<Item>()
+        .table::<Note>()
+        .table::<Server>();
+    let builder = builder.migration(first()).migration(copy_from_wrong_type);
+    let state = loaded(builder, &old_data().1);
+    let error = state.transact(|tx| tx.migrate()).unwrap_err().to_string();
+    assert!(
+        error.contains("NodeV0") && error.contains("version 2 has no such type"),
+        "{error}"
+    );
+    assert_eq!(state.snapshot().count::<NodeV0>(), 2);
+}
+
+#[test]
 fn migrations_that_do_not_fit_together_are_refused_when_the_state_is_built() {
     let next = || Migration::new(3);
     for (migration, reason) in [

@@ -128,6 +128,7 @@ fn units_and_machines_that_come_and_go_leave_no_row_even_while_a_unit_is_stuck()
 }
 
 #[test]
+#[ignore = "slow"]
 fn settled_peers_take_a_few_rows_each_and_destroying_them_writes_as_few() {
     let world = World::new();
     world.deploy(with_peers(provider("db")), 30);

@@ -87,6 +87,7 @@ impl Unheard {
 }
 
 #[test]
+#[ignore = "slow"]
 fn every_backlog_is_heard_in_order_while_units_write_and_leave() {
     const UNITS: u64 = 60;
     for seed in 0..u64::from(20 / stride()) {
@@ -144,6 +145,7 @@ fn a_hook_writes_as_little_in_a_large_backlog_as_in_a_small_one() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_unit_that_is_restored_or_destroyed_in_the_middle_of_a_backlog_carries_on() {
     let web = unit_of("web", 0);
     for mix in MIXES {

@@ -118,6 +118,53 @@ fn a_retain_in_the_file_of_a_member_that_leaves_holds() {
     );
 }
 
+/// A chain of `db.yaml`, `cache.yaml` and `new.yaml`, which each name their one resource `A`.
+fn services(types: Value, policy_of_db: &str) -> StackSpec {
+    let chain = json!({"type": "OS::Heat::ResourceChain", "resources": types});
+    let db = child(json!({"A": {"v": "db", "deletion_policy": policy_of_db}}));
+    (spec(json!({"C": chain})).file("db.yaml", db))
+        .file("cache.yaml", child(json!({"A": {"v": "cache"}})))
+        .file("new.yaml", child(json!({"A": {"v": "new"}})))
+}
+
+#[test]
+fn a_shift_that_would_give_a_retained_object_to_another_template_fails_and_changes_nothing() {
+    for (first_policy, types) in [
+        ("Retain", json!(["new.yaml", "db.yaml", "cache.yaml"])),
+        ("Retain", json!(["cache.yaml"])),
+        ("Retain", json!(["cache.yaml", "db.yaml"])),
+        ("Delete", json!(["new.yaml", "db.yaml", "cache.yaml"])),
+    ] {
+        let mut world = World::created(services(json!(["db.yaml", "cache.yaml"]), first_policy));
+        assert_eq!(world.update(services(types, "Retain")).run(), NOTHING);
+        assert_eq!(world.phase(), Phase::UPDATE_FAILED);
+        assert!(
+            world
+                .reason()
+                .contains("its member 0 has an object to keep")
+        );
+
+        let mended = json!(["OS::Heat::None", "cache.yaml", "new.yaml"]);
+        let actions = world.update(services(mended, "Retain")).run();
+        assert_eq!(actions, ["create C/2/A-1"]);
+        world.delete().run();
+        assert_eq!(world.alive(), ["C/0/A-1"]);
+    }
+}
+
+#[test]
+fn a_member_gets_another_template_if_it_has_nothing_to_keep_or_the_list_does_not_shift() {
+    for (policy, types) in [
+        ("Delete", json!(["cache.yaml"])),
+        ("Retain", json!(["new.yaml", "cache.yaml"])),
+    ] {
+        let mut world = World::created(services(json!(["db.yaml", "cache.yaml"]), policy));
+        let actions = world.update(services(types, policy)).run();
+        assert_eq!(actions[0], "update C/0/A-1");
+        assert_eq!(world.phase(), Phase::UPDATE_COMPLETE);
+    }
+}
+
 #[test]
 fn a_hidden_type_or_property_stays_hidden() {
     let hidden =

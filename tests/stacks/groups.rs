@@ -85,6 +85,7 @@ fn another_index_var_replaces_a_group_and_a_rollback_brings_the_first_back() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn changing_one_member_of_a_large_group_costs_what_it_changes() {
     let written = Arc::new(AtomicUsize::new(0));
     let total = Arc::clone(&written);

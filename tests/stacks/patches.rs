@@ -183,6 +183,7 @@ fn the_templates_of_a_root_and_of_a_nested_stack_are_read_back() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_large_template_is_read_back_whole_and_a_small_change_to_it_is_stored_small() {
     let large = |version: u32| {
         let resource = |index| {

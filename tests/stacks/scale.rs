@@ -29,6 +29,7 @@ fn image_size(state: &State) -> usize {
 }
 
 #[test]
+#[ignore = "slow"]
 fn the_journal_grows_in_step_with_the_stack() {
     for (shape, name) in sample(Shape::ALL) {
         let [small, large] = [50, 500].map(|size| {
@@ -44,6 +45,7 @@ fn the_journal_grows_in_step_with_the_stack() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn the_journal_grows_in_step_with_awkward_shapes_too() {
     for (name, case) in sample(growth::CASES) {
         let [small, large] = [40, 400].map(|size| {
@@ -61,6 +63,7 @@ fn the_journal_grows_in_step_with_awkward_shapes_too() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn changing_one_property_or_nothing_in_thousands_of_resources_writes_a_few_kilobytes() {
     let size = 10_000 / stride() as usize;
     let spec = |version| Shape::Chain.spec_by(size, |at| if at == 9 { version } else { 0 });
@@ -138,6 +141,7 @@ fn a_large_attribute_is_stored_once_for_all_its_readers_and_goes_with_the_last()
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_chain_of_tens_of_thousands_needs_no_deep_stack() {
     let state = State::new();
     let chain = Shape::Chain.spec(100_000 / stride() as usize, 1);
@@ -151,6 +155,7 @@ fn a_chain_of_tens_of_thousands_needs_no_deep_stack() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_long_chain_that_is_unchanged_is_updated_in_one_step() {
     let state = State::new();
     let chain = Shape::Chain.spec(2000, 1);

@@ -293,6 +293,15 @@ fn a_repeated_key_that_could_lose_an_object_is_refused() {
             "resources: {a: {type: T, external_id: x, external_id: ~}}",
             "resources.a.external_id",
         ),
+        ("resources: {a: {type: T, type: U}}", "resources.a.type"),
+        (
+            "resources: {a: {type: T, condition: true, condition: false}}",
+            "resources.a.condition",
+        ),
+        (
+            "resources: {a: {type: T, <<: {deletion_policy: Retain}, <<: {deletion_policy: Delete}}}",
+            "resources.a.deletion_policy",
+        ),
         (
             "resources: {a: {type: T, <<: [{POLICIES}]}}",
             "resources.a.deletion_policy",
@@ -320,4 +329,48 @@ fn a_repeated_key_that_could_lose_an_object_is_refused() {
             .len(),
         1
     );
+}
+
+#[test]
+fn a_list_under_one_merge_key_overrides_without_a_warning() {
+    let merged = hot("resources: {a: {<<: [{type: T}, {type: U}]}}");
+    assert_eq!(merged, hot("resources: {a: {type: T}}"));
+    assert_eq!(merged.warnings().len(), 0);
+}
+
+#[test]
+fn a_slip_that_would_show_a_hidden_parameter_is_refused() {
+    for (sections, words) in [
+        ("parameters: {p: HIDDEN, p: {type: string}}", "could show"),
+        (
+            "parameters: {p: HIDDEN}\nparameters: {p: {type: string}}",
+            "could show",
+        ),
+        (
+            "parameters: {p: {type: string, hidden: true, hidden: false}}",
+            "could show",
+        ),
+        ("parameters: {p: {type: string, hidden: }}", "a boolean"),
+    ] {
+        let refusal = refusal(&sections.replace("HIDDEN", "{type: string, hidden: true}"));
+        assert!(refusal.contains(words), "{refusal}");
+    }
+    let still_hidden =
+        "parameters: {p: {type: json, hidden: true}, p: {type: string, hidden: yes}}";
+    assert_eq!(hot(still_hidden).warnings().len(), 1);
+}
+
+#[test]
+fn an_environment_that_repeats_a_section_is_refused() {
+    for text in [
+        "parameter_defaults: {policy: Retain}\nparameter_defaults: {size: 2}",
+        "resource_registry: {A: a.yaml}\nresource_registry: {B: b.yaml}",
+        "resource_registry: {resources: {a: {A: B}},\n  resources: {b: {A: B}}}",
+    ] {
+        let refusal = Environment::from_yaml(text).unwrap_err().to_string();
+        assert!(
+            refusal.contains("line 2") && refusal.contains("is repeated"),
+            "{refusal}"
+        );
+    }
 }

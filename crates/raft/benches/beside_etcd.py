@@ -22,7 +22,7 @@ MEMBERS = 3
 
 def measure_orchstate(seconds: int, rows: int) -> dict[str, float]:
     settings = {"LOAD_SECONDS": str(seconds), "LOAD_ROWS": str(rows)}
-    command = ["cargo", "run", "--release", "-p", "orchstate-raft", "--example", "load"]
+    command = ["cargo", "bench", "-p", "orchstate-raft", "--bench", "load"]
     output = subprocess.check_output(command, cwd=CRATE, env=os.environ | settings, text=True)
     return {name: float(figure) for name, figure in map(str.split, output.splitlines())}
 

@@ -17,6 +17,7 @@ impl View {
         ports: &mut Ports,
         (range, endpoints): (PortRange, &[String]),
     ) -> Result<(), Error> {
+        (endpoints.iter()).try_for_each(|name| self.check_declared(unit, name))?;
         let mut entries = Ports::from_iter(entries_of(ports, range).cloned());
         if endpoints.is_empty() {
             entries = Ports::from([for_all(range)]);
@@ -39,6 +40,9 @@ impl View {
             let unit = unit.clone();
             return Err(FleetError::PortsInUse { range, unit, other }.into());
         }
+        // A port can still be open for an endpoint that a newer charm has dropped.
+        let mut closed = (endpoints.iter()).filter(|name| !ports.contains(&for_one(range, name)));
+        closed.try_for_each(|name| self.check_declared(unit, name))?;
         let mut entries = Ports::from_iter(entries_of(ports, range).cloned());
         if entries.remove(&for_all(range)) {
             let application = self.application(unit.application())?;
@@ -67,12 +71,19 @@ impl View {
         Ok(())
     }
 
+    fn check_declared(&self, unit: &UnitId, name: &str) -> Result<(), Error> {
+        let application = self.application(unit.application())?;
+        if (application.endpoints().iter()).all(|endpoint| endpoint.name() != name) {
+            let endpoint = EndpointId::new(unit.application(), &crate::text::cut(name, 255));
+            return Err(FleetError::UnknownEndpoint { endpoint }.into());
+        }
+        Ok(())
+    }
+
     /// Checks each of `entries` that the unit does not have open yet. It must name a declared
     /// endpoint, and overlap neither another range in `ports` nor a neighbour's port.
     fn check_new_ports(&self, id: &UnitId, ports: &Ports, entries: &Ports) -> Result<(), Error> {
-        let (unit, application) = (self.unit(id)?, self.application(id.application())?);
-        let is_declared =
-            |name: &&str| (application.endpoints().iter()).any(|endpoint| endpoint.name() == *name);
+        let unit = self.unit(id)?;
         let on_machine = unit
             .machine()
             .into_iter()
@@ -80,10 +91,7 @@ impl View {
         let neighbours =
             Vec::from_iter(on_machine.filter(|other| other.id() != id && !other.ports.is_empty()));
         for open in entries.difference(&unit.ports) {
-            if let Some(name) = open.endpoint().filter(|name| !is_declared(name)) {
-                let endpoint = EndpointId::new(id.application(), &crate::text::cut(name, 255));
-                return Err(FleetError::UnknownEndpoint { endpoint }.into());
-            }
+            (open.endpoint()).map_or(Ok(()), |name| self.check_declared(id, name))?;
             let range = open.range;
             let own = overlapping(ports, range).filter(|other| *other != range);
             let theirs = neighbours.iter().flat_map(|neighbour| {

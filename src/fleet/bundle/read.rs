@@ -141,10 +141,10 @@ impl BundledApplication {
         {
             self.charm = None;
         }
-        if let Some(key) = ["num_units", "scale"]
+        let written = ["num_units", "scale"]
             .into_iter()
-            .find(|key| fields.has(key))
-        {
+            .filter(|key| fields.has(key));
+        if let Some(key) = written.min_by_key(|key| fields.get(key).is_none()) {
             // A count that overflows saturates, and is later refused as over the limit.
             let count = |node: &Node| {
                 let digits = node

@@ -33,6 +33,9 @@ pub enum CharmFault {
     /// Neither of the files that describe a charm was given.
     #[error("it has no metadata.yaml or charmcraft.yaml")]
     NoMetadata,
+    /// Two of the files have one name, so they may belong to two charms.
+    #[error("another file of that name was given too")]
+    SecondFile,
     /// A file is not YAML of the right shape.
     #[error(transparent)]
     File(#[from] FileFault),

@@ -17,8 +17,9 @@ impl Charm {
 
     /// Reads a charm from the paths and texts of its files. The files must include `metadata.yaml`
     /// or `charmcraft.yaml`. Options come from `config.yaml` and tasks from `actions.yaml`, or else
-    /// both come from `charmcraft.yaml`. Other files and unknown keys are ignored. No file holds
-    /// the revision, so set it with [`with_revision`](Self::with_revision).
+    /// both come from `charmcraft.yaml`. Other files and unknown keys are ignored, and so are the
+    /// files in folders inside the charm's own, such as a charm for its tests. No file holds the
+    /// revision, so set it with [`with_revision`](Self::with_revision).
     ///
     /// ```
     /// use orchstate::fleet::Charm;
@@ -43,16 +44,24 @@ impl Charm {
             charm: None,
             fault: fault.into(),
         };
+        let is_read = |path: &str| Self::FILES.contains(&folder_and_name(path).1);
+        let files = Vec::from_iter(files.into_iter().filter(|(path, _)| is_read(path.as_ref())));
+        let own_folder = (files.iter().map(|(path, _)| folder_and_name(path.as_ref())))
+            .filter(|(_, name)| matches!(*name, "metadata.yaml" | "charmcraft.yaml"))
+            .map(|(folder, _)| folder)
+            .min_by_key(|folder| folder.matches(SEPARATORS).count())
+            .unwrap_or_default();
         let mut found = [None, None, None, None];
-        for (path, text) in files {
-            let path = path.as_ref();
-            let name = path.rsplit(['/', '\\']).next();
-            if let Some((_, slot)) =
-                (Self::FILES.iter().zip(&mut found)).find(|entry| Some(*entry.0) == name)
-            {
+        for (path, text) in &files {
+            let (path, (folder, name)) = (path.as_ref(), folder_and_name(path.as_ref()));
+            let is_inside = folder != own_folder && folder.starts_with(own_folder);
+            let slot = (Self::FILES.iter().zip(&mut found)).find(|entry| *entry.0 == name);
+            if let Some((_, slot)) = slot.filter(|_| !is_inside) {
                 let node = document::one(text.as_ref())
                     .map_err(|fault| unnamed(Some(path), fault.into()))?;
-                *slot = Some((path.to_owned(), node));
+                if slot.replace((path.to_owned(), node)).is_some() {
+                    return Err(unnamed(Some(path), CharmFault::SecondFile));
+                }
             }
         }
         let [metadata, config, unified, actions] = found;
@@ -87,6 +96,13 @@ impl Charm {
             .and_then(|config| with_options(charm, config))
             .map_err(|fault| empty.refuse(Some(file), fault))
     }
+}
+
+const SEPARATORS: [char; 2] = ['/', '\\'];
+
+/// Splits a path after its last separator.
+fn folder_and_name(path: &str) -> (&str, &str) {
+    path.split_at(path.rfind(SEPARATORS).map_or(0, |at| at + 1))
 }
 
 fn with_metadata(mut charm: Charm, fields: &Fields<'_>) -> Result<Charm, CharmFault> {
@@ -151,15 +167,14 @@ fn with_tasks(mut charm: Charm, node: &Node, path: &str) -> Result<Charm, CharmF
             })?;
             spec = spec.parameter(parameter.as_str(), schema);
         }
-        let required = fields
-            .get("required")
-            .and_then(Node::items)
-            .unwrap_or_default();
-        spec.required = required
-            .iter()
-            .filter_map(Node::text)
-            .map(String::from)
-            .collect();
+        let names = |list: &Node| {
+            let names = list
+                .items()?
+                .iter()
+                .map(|name| name.text().map(String::from));
+            names.collect()
+        };
+        spec.required = (fields.read("required", "a list of names", names)?).unwrap_or_default();
         // Any value but `false`, including a schema, allows undeclared parameters.
         if fields
             .get("additionalProperties")

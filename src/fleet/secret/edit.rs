@@ -1,5 +1,7 @@
 //! The changes that a hook makes to secrets, and the checks of its unit's right to make them.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use super::revisions::Revised;
@@ -92,7 +94,8 @@ impl Transaction<'_> {
 }
 
 impl Cascade<'_, '_> {
-    /// Applies a hook's edits in order.
+    /// Applies a hook's edits in order. An expiry goes to the revision that is the latest once they
+    /// are all applied, so it does not matter whether it was set before or after the content.
     pub(in crate::fleet) fn edit_secrets(
         &mut self,
         hook: &Hook,
@@ -103,7 +106,25 @@ impl Cascade<'_, '_> {
             let (unit, limit) = (unit.clone(), MAX_EDITS);
             return Err(SecretError::TooManyChanges { unit, limit }.into());
         }
-        (edits.iter()).try_for_each(|edit| self.edit_secret(unit, edit, &mut revised))?;
+        let mut expiries = BTreeMap::new();
+        for edit in edits {
+            match edit {
+                SecretEdit::Add { secret, spec, .. } | SecretEdit::Set { secret, spec } => {
+                    expiries.extend(spec.expires.map(|time| (*secret, time)));
+                }
+                SecretEdit::Remove { secret, revision } => {
+                    let latest = self.peek::<Secret>(secret).map(|secret| secret.latest);
+                    if revision.is_none() || *revision == latest {
+                        expiries.remove(secret);
+                    }
+                }
+                _ => {}
+            }
+            self.edit_secret(unit, edit, &mut revised)?;
+        }
+        for (secret, time) in expiries {
+            self.set_expiry(&*self.secret(&secret)?, time)?;
+        }
         if edits
             .iter()
             .any(|edit| matches!(edit, SecretEdit::Add { .. }))

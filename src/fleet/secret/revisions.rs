@@ -66,6 +66,7 @@ impl Cascade<'_, '_> {
         }
     }
 
+    /// Applies all of `spec` but its expiry, which a hook sets after its last edit.
     pub(super) fn change_secret(
         &mut self,
         id: SecretId,
@@ -98,9 +99,6 @@ impl Cascade<'_, '_> {
         }
         if let Some(content) = &spec.content {
             self.revise(&secret, content, revised)?;
-        }
-        if let Some(time) = spec.expires {
-            self.set_expiry(&*self.secret(&id)?, time)?;
         }
         let rotation = spec
             .rotation

@@ -1,8 +1,18 @@
-//! Restricts writes to the record types of the data's schema version.
+//! Restricts reads and writes to the record types of the data's schema version.
+
+use std::any::type_name;
+use std::sync::OnceLock;
 
 use super::phase::MigrationPhase;
 use super::{Transaction, View};
 use crate::store::{Record, SchemaVersion, StoreError, VersionRecord};
+
+/// Notes a running migration's first read of a record type that neither its old nor its new
+/// version has. Such a table reads as empty, so the migration would skip or drop the real rows.
+pub(super) struct MigrationReads {
+    version: SchemaVersion,
+    first_wrong: OnceLock<StoreError>,
+}
 
 /// # Migrations
 impl View {
@@ -42,6 +52,29 @@ impl View {
         (schema.retired_at(version)).for_each(|codec| codec.remove_all(self));
     }
 
+    #[inline]
+    pub(super) fn note_read<R: Record>(&self) {
+        if let Some(reads) = &self.migration_reads {
+            self.note_migration_read::<R>(reads);
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn note_migration_read<R: Record>(&self, reads: &MigrationReads) {
+        if let Err(error) = self.check_in_migration::<R>(reads.version) {
+            reads.first_wrong.get_or_init(|| error);
+        }
+    }
+
+    fn check_in_migration<R: Record>(&self, version: SchemaVersion) -> Result<(), StoreError> {
+        let schema = &self.base.schema;
+        match schema.has_at::<R>(version.previous()) || schema.has_at::<R>(version) {
+            true => Ok(()),
+            false => Err(other_version::<R>(version)),
+        }
+    }
+
     fn check_migrated(&self) -> Result<(), StoreError> {
         let (data, program) = (self.data_version(), self.program_version());
         match data < program {
@@ -61,7 +94,14 @@ impl Transaction<'_> {
         work: impl FnOnce(&mut Self) -> Result<(), E>,
     ) -> Result<(), E> {
         self.phase = MigrationPhase::Migrating(version);
+        self.view.migration_reads = Some(Box::new(MigrationReads {
+            version,
+            first_wrong: OnceLock::new(),
+        }));
         let result = work(self).and_then(|()| Ok(self.write_row(VersionRecord(version))?));
+        let reads = self.view.migration_reads.take();
+        let wrong = reads.and_then(|reads| reads.first_wrong.into_inner());
+        let result = wrong.map_or(result, |error| Err(error.into()));
         self.phase = MigrationPhase::AfterMigration;
         result.map(|()| self.view.empty_retired_tables())
     }
@@ -81,23 +121,15 @@ impl Transaction<'_> {
     #[inline(never)]
     pub(super) fn check_version_of<R: Record>(&self) -> Result<(), StoreError> {
         let (schema, id) = (&self.base.schema, self.table_id::<R>()?);
-        let (exists, version) = match self.phase {
-            MigrationPhase::Migrating(version) => {
-                let either = [version.previous(), version];
-                let exists = either.iter().any(|version| schema.has_at::<R>(*version));
-                (exists, version)
-            }
-            MigrationPhase::Behind | MigrationPhase::AfterMigration => {
-                self.check_migrated()?;
-                (!schema.is_retired(id), schema.program_version)
-            }
-            MigrationPhase::Current => (!schema.is_retired(id), schema.program_version),
-        };
-        exists.then_some(()).ok_or(StoreError::OtherVersion {
-            table: R::TABLE,
-            record: std::any::type_name::<R>(),
-            version,
-        })
+        match self.phase {
+            MigrationPhase::Migrating(version) => return self.check_in_migration::<R>(version),
+            MigrationPhase::Behind | MigrationPhase::AfterMigration => self.check_migrated()?,
+            MigrationPhase::Current => {}
+        }
+        match schema.is_retired(id) {
+            true => Err(other_version::<R>(schema.program_version)),
+            false => Ok(()),
+        }
     }
 
     /// Refuses to commit on data that needs a migration. On a state's first commit, it stores the
@@ -117,5 +149,14 @@ impl Transaction<'_> {
             true => self.write_row(VersionRecord(self.program_version())),
             false => Ok(()),
         }
+    }
+}
+
+fn other_version<R: Record>(version: SchemaVersion) -> StoreError {
+    let (table, record) = (R::TABLE, type_name::<R>());
+    StoreError::OtherVersion {
+        table,
+        record,
+        version,
     }
 }

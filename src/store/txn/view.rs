@@ -4,6 +4,7 @@ use std::fmt;
 use std::ops::{Bound, RangeBounds};
 use std::sync::{Arc, OnceLock};
 
+use super::migrating::MigrationReads;
 use super::{Draft, Revision, Tables};
 use crate::store::table::{IndexTree, Layered, Reuse};
 use crate::store::{
@@ -86,6 +87,8 @@ pub struct View {
     pub(in crate::store) draft: Option<Box<Draft>>,
     /// The cached result of [`View::converted`].
     pub(super) converted: OnceLock<Box<View>>,
+    /// Present while a migration runs.
+    pub(super) migration_reads: Option<Box<MigrationReads>>,
 }
 
 /// # Rows: by key
@@ -96,6 +99,7 @@ impl View {
             base,
             draft,
             converted,
+            migration_reads: None,
         }
     }
 
@@ -302,6 +306,7 @@ impl View {
         let Some((id, stored)) = self.base.typed::<R>() else {
             return Err(StoreError::UnknownTable { table });
         };
+        self.note_read::<R>();
         let Some((slot, tree)) = stored.index(index) else {
             return Err(StoreError::UnknownIndex { table, index });
         };
@@ -311,6 +316,7 @@ impl View {
     #[inline]
     fn layered<R: Record>(&self) -> Option<Layered<'_, R::Key, R>> {
         let (id, table) = self.base.typed::<R>()?;
+        self.note_read::<R>();
         Some(match self.draft.as_ref().and_then(|d| d.typed::<R>(id)) {
             Some(draft) => draft.rows.over(&table.rows),
             None => Layered::plain(&table.rows),

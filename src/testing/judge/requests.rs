@@ -53,7 +53,7 @@ impl Judge {
         self.observe(view, objects)
     }
 
-    /// Whether the removal lists of a design give a stack a reason to refuse it, or to fail on it.
+    /// Whether the removal lists or the chains of a design give a stack a reason to refuse it, or to fail on it.
     pub(crate) fn may_refuse(&self, stack: &StackId, design: &Design) -> bool {
         let Some(tracked) = self.stacks.get(stack) else {
             return false;
@@ -66,8 +66,7 @@ impl Judge {
             traversal,
             evaluation: Evaluation::default(),
         };
-        evaluator.evaluate(design);
-        rosters.may_fail(traversal)
+        evaluator.evaluate(design).swaps_chain_template || rosters.may_fail(traversal)
     }
 }
 

@@ -77,7 +77,7 @@ enum Collection {
 }
 
 enum Key {
-    Merge,
+    Merge { offset: usize },
     Text { text: SmolStr, offset: usize },
 }
 
@@ -191,7 +191,9 @@ impl<'a, 'r> Tree<'a, 'r> {
         let mut is_key = false;
         if let Some(Collection::Map(_, key @ None)) = self.innermost() {
             if is_resolved && text == "<<" || tag == Some(Tag::Merge) {
-                *key = Some(Key::Merge);
+                *key = Some(Key::Merge {
+                    offset: start.offset,
+                });
                 return Ok(());
             }
             is_key = true;
@@ -267,9 +269,10 @@ impl<'a, 'r> Tree<'a, 'r> {
                     Some(Key::Text { text, offset }) => {
                         entries.insert(text, offset, node, start.repeats, self.reading)
                     }
-                    Some(Key::Merge) => entries
-                        .merge(node, start.repeats, self.reading)
-                        .map_err(|_| invalid("`<<` takes a map, or a list of maps")),
+                    Some(Key::Merge { offset }) if Entries::can_merge(&node) => {
+                        entries.merge(offset, &node, start.repeats, self.reading)
+                    }
+                    Some(Key::Merge { .. }) => Err(invalid("`<<` takes a map, or a list of maps")),
                 };
             }
         };

@@ -163,6 +163,26 @@ fn secret_expired_comes_every_five_minutes_until_the_revision_is_removed() {
 }
 
 #[test]
+fn an_expiry_goes_to_the_hooks_last_revision_in_whichever_order_it_is_set() {
+    for (calls, expected) in [
+        (["--expire 1h", "password=two"], &[false, true][..]),
+        (["password=two", "--expire 1h"], &[false, true]),
+        (["password=two --expire 1h", "password=one"], &[true]),
+    ] {
+        let (world, _, secret) = with_secret("");
+        let mut hook = world.prod("db/0");
+        for call in calls {
+            hook.call(&format!("secret-set {secret} {call}"));
+        }
+        hook.succeed();
+        let view = world.view();
+        let revisions = view.secret_revisions(&id(&secret));
+        let expires = revisions.map(|revision| revision.expires().is_some());
+        assert_eq!(Vec::from_iter(expires), expected, "{calls:?}");
+    }
+}
+
+#[test]
 fn rotation_counts_from_the_scheduled_time_and_repeats_until_there_is_a_revision() {
     let (world, _, secret) = with_secret("--rotate hourly ");
     let scheduled = next_rotation(&world);

@@ -142,10 +142,10 @@ fn ports_open_and_close_for_endpoints_and_never_overlap_on_a_machine() {
         hook.refuse("close-port 8005/udp")
             .contains("overlaps 8000-8010/udp")
     );
-    assert!(
-        hook.refuse("open-port --endpoints gone 80")
-            .contains("not declared")
-    );
+    for line in ["open-port 80", "open-port icmp", "close-port icmp"] {
+        let refusal = hook.refuse(&format!("{line} --endpoints gone"));
+        assert!(refusal.contains("not declared"), "{refusal}");
+    }
     hook.succeed();
     assert!(
         world

@@ -12,7 +12,7 @@ series: noble
 variables: {port: &port 6432}
 applications:
   db: {charm: 'ch:amd64/noble/db-7', num_units: 1, options: {port: *port, password: 0123}, expose: true}
-  web: {charm: ./charms/web/, scale: 2, constraints: mem=1G}
+  web: {charm: ./charms/web/, num_units: null, scale: 2, constraints: mem=1G}
   log: {charm: log, constraints: arch=amd64}
 relations: [[web, db], [log, 'db:juju-info']]
 ";

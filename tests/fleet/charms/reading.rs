@@ -229,3 +229,31 @@ fn keys_and_numbers_read_as_they_do_in_go() {
         ]
     );
 }
+
+#[test]
+fn a_walk_of_a_charms_folder_gives_that_charm_in_any_order() {
+    let mut files = [
+        ("wiki/metadata.yaml", "name: wiki"),
+        ("wiki/tests/dummy/config.yaml", "options: {title: {}}"),
+        ("wiki/tests/dummy/metadata.yaml", "name: dummy"),
+    ];
+    for _ in 0..files.len() {
+        assert_eq!(Charm::from_files(files).unwrap(), Charm::new("wiki"));
+        files.rotate_left(1);
+    }
+    let two = refusal(&[
+        ("a/metadata.yaml", "name: a"),
+        ("b/metadata.yaml", "name: b"),
+    ]);
+    assert!(
+        two.contains("b/metadata.yaml") && two.contains("another file"),
+        "{two}"
+    );
+}
+
+#[test]
+fn an_actions_required_parameters_must_be_a_list() {
+    let actions = ("actions.yaml", "go: {params: {x: {}}, required: x}");
+    let refusal = refusal(&[("metadata.yaml", "name: a"), actions]);
+    assert!(refusal.contains("a list of names"), "{refusal}");
+}

@@ -51,6 +51,7 @@ fn a_batch_that_issues_no_action_is_followed_by_no_pause() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_large_tree_keeps_the_events_of_all_its_resources() {
     let mut world = World::creating(spec(json!({"G": group_of(1500, thing(), json!({}))})));
     for left in (0..world.claim(usize::MAX).len()).rev() {

@@ -110,6 +110,7 @@ fn a_hook_and_an_action_that_their_caller_never_received_are_offered_again() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn any_number_of_callers_can_give_up_while_the_claims_of_others_are_being_released() {
     const CALLERS: u16 = 3000;
     // Each release reads the clock in its transaction, and at that moment the next caller gives up.

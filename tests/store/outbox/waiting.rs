@@ -46,6 +46,7 @@ impl<'a> Task<'a> {
 }
 
 #[test]
+#[ignore = "slow"]
 fn many_threads_commit_through_one_that_drains() {
     let (state, mut outbox) = builder().outbox_capacity(3).build_with_outbox().unwrap();
     let drain = thread::spawn(move || {

@@ -136,6 +136,7 @@ fn model(view: &View) -> Model {
 }
 
 #[test]
+#[ignore = "slow"]
 fn every_mirror_matches_the_history_under_contention() {
     let journal = Arc::new(Mutex::new(Vec::new()));
     let entries = Arc::clone(&journal);

@@ -78,6 +78,10 @@ fn a_timeout_or_a_lease_that_on_change_refuses_is_listed_and_tried_again() {
     host.ok(|tx| tx.create_stack("excuse", spec()));
     host.advance(seconds(60));
     assert_eq!(host.expire(), 2);
+    // The entry has a deadline of its own, so a timer wakes to clear it.
+    host.advance(seconds(60));
+    assert!(host.state.snapshot().next_deadline().is_some());
+    assert_eq!(host.expire(), 1);
     assert_eq!(host.state.snapshot().parked_deadlines().count(), 0);
     for stack in [leased, timed] {
         assert_eq!(

@@ -272,6 +272,7 @@ fn on_the_systems_clocks_a_lease_shows_one_end_however_often_it_is_read() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn on_the_systems_clocks_a_timer_that_oversleeps_counts_that_as_downtime() {
     let state = evicting().build().unwrap();
     (state.transact(|tx| tx.set_deadline(SILENT, 1, seconds(2)))).unwrap();

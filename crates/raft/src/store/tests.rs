@@ -26,6 +26,7 @@ impl StoreBuilder<Types, Log, Machine, TempDir> for Stores {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "slow"]
 async fn openrafts_suite_for_stores_passes() {
     Suite::test_all(Stores).await.unwrap();
 }

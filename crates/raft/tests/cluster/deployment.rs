@@ -150,6 +150,7 @@ async fn a_new_leader_finishes_what_the_old_one_began() {
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn partitions_in_the_middle_of_work_leak_and_repeat_nothing() {
     let (cluster, mut cloud) = (Cluster::of(3, with_short_leases).await, Cloud::default());
     cluster

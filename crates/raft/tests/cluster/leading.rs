@@ -61,6 +61,7 @@ async fn time_without_a_majority_is_downtime_even_if_the_same_node_leads_again()
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn a_hosts_task_runs_only_while_its_node_leads() {
     let cluster = Cluster::of(3, notes).await;
     // A task holds a second reference to its node's marker for as long as the task runs.

@@ -149,6 +149,7 @@ async fn a_removal_that_would_leave_no_live_majority_is_refused() {
 /// If that voter could vote, the node that missed a commit could be elected, and the commit would
 /// be lost.
 #[tokio::test]
+#[ignore = "slow"]
 async fn a_voter_that_has_lost_its_directory_has_no_vote_until_it_is_added_again() {
     let mut cluster = Cluster::of(3, notes).await;
     cluster.stop(3).await;

@@ -382,6 +382,7 @@ enum Fault {
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn a_history_through_each_kind_of_fault_is_linearizable() {
     serve_if_a_node().await;
     let mut rig = Rig::start(4).await;

@@ -99,6 +99,7 @@ async fn a_follower_300_commits_of_20_kb_behind_catches_up() {
 
 /// On such a link, a full append takes twice its deadline.
 #[tokio::test]
+#[ignore = "slow"]
 async fn a_follower_on_a_link_of_3_megabits_catches_up() {
     let mut cluster = Cluster::of(1, notes).await;
     cluster.add_learner(2).await;

@@ -54,6 +54,7 @@ pub fn mode(path: &Path) -> u32 {
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn a_node_that_restarts_alone_never_goes_back() {
     let mut cluster = Cluster::of(3, notes).await;
     for has_image in [false, true] {

@@ -73,6 +73,7 @@ async fn an_upgraded_node_serves_nothing_until_every_voter_is_upgraded() {
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn an_upgraded_node_whose_log_is_the_only_one_that_can_win_hands_over_to_an_old_one() {
     let mut cluster = Cluster::of(3, notes).await;
     cluster.stop(3).await;

@@ -3,9 +3,11 @@
 
 use crate::stack::converge::nested::history::StoredHistory;
 use crate::stack::converge::nested::removals::roll_of;
+use crate::stack::converge::nested::shift::harmful_shift;
 use crate::stack::model::{Member, NestedStack};
 use crate::stack::template::{
-    Bound, Budget, Group, Identity, Library, Owner, Purpose, Removals, Scope, Secrecy, name_of,
+    Bound, Budget, Group, Identity, Kind, Library, Owner, Purpose, Removals, Scope, Secrecy,
+    name_of,
 };
 use crate::stack::{Stack, TemplateError, TemplateFault};
 use crate::store::View;
@@ -13,7 +15,8 @@ use crate::store::View;
 pub(crate) struct Expansion {
     pub(crate) bound: Bound,
     pub(crate) removals: Removals,
-    /// Why a group's removal list might remove the wrong member.
+    /// Why the new members might cost an object: a group's removal list could remove the wrong
+    /// member, or a chain's list has shifted.
     pub(crate) refusal: Option<TemplateError>,
 }
 
@@ -76,6 +79,9 @@ impl Expander<'_> {
         };
         let mut bound = scope.bind_nested(owner, Some((group, &names)), budget)?;
         (bound.definitions.iter_mut()).for_each(|member| member.is_uncertain |= group.is_partial());
+        let chain = self.nested.filter(|_| owner.definition.kind == Kind::Chain);
+        let shift = || harmful_shift(self.view, &scope, chain?, &bound.definitions);
+        let refusal = refusal.or_else(shift);
         Ok(Expansion {
             bound,
             removals,

@@ -10,3 +10,4 @@ pub(super) mod history;
 mod owner;
 mod record;
 mod removals;
+mod shift;

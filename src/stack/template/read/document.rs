@@ -2,7 +2,7 @@
 
 use serde::de::{self, Deserializer};
 
-use super::repeats::{self, HarmfulRepeat};
+use super::repeats::{self, DocumentKind, HarmfulRepeat};
 use crate::stack::StackLimits;
 use crate::stack::data::MAX_DEPTH;
 use crate::stack::template::declare::Shallow;
@@ -13,60 +13,44 @@ use crate::yaml::{DocumentReader, LineColumn, Node, ReadFault};
 /// The maximum depth of a value, plus the levels of the sections around it.
 pub(crate) const MAX_DOCUMENT_DEPTH: usize = MAX_DEPTH + 6;
 
-/// A template's document, checked to have no repeated key that could cause an object to be deleted.
-pub(super) struct TemplateDocument {
+/// A template or an environment, checked to have no harmful repeated key.
+pub(super) struct Document {
     pub(super) root: Node,
     pub(super) warnings: Vec<TemplateWarning>,
 }
 
-impl TemplateDocument {
+impl Document {
     /// Reads JSON or YAML, and subtracts the document's cost from `bytes_left`.
     pub(super) fn from_text(
+        kind: DocumentKind,
         text: &str,
         limits: StackLimits,
         bytes_left: &mut usize,
     ) -> Result<Self, TemplateFault> {
-        let mut reading = reading(*bytes_left).listing_repeats();
+        let mut reading = reading(*bytes_left);
         let root = read_text(text, &mut reading, limits, bytes_left)?;
-        Self::new(root, reading)
+        Self::new(kind, root, reading)
             .map_err(|repeat| unreadable(repeat.place.unwrap_or(LineColumn::START), repeat.reason))
     }
 
     pub(super) fn from_serde<'de, D: Deserializer<'de>>(
+        kind: DocumentKind,
         from: D,
         limits: StackLimits,
     ) -> Result<Self, D::Error> {
-        let mut reading = reading(limits.template_bytes).listing_repeats();
+        let mut reading = reading(limits.template_bytes);
         let root = read_serde(from, &mut reading, limits)?;
-        Self::new(root, reading).map_err(|repeat| de::Error::custom(repeat.reason))
+        Self::new(kind, root, reading).map_err(|repeat| de::Error::custom(repeat.reason))
     }
 
-    fn new(root: Node, reading: DocumentReader) -> Result<Self, HarmfulRepeat> {
-        let warnings = repeats::warnings(&reading.repeats.into_vec())?;
+    fn new(kind: DocumentKind, root: Node, reading: DocumentReader) -> Result<Self, HarmfulRepeat> {
+        let warnings = repeats::warnings(kind, &reading.repeats.into_vec())?;
         Ok(Self { root, warnings })
     }
 }
 
-/// Reads a document in which any key may be repeated.
-#[cfg(feature = "yaml")]
-pub(crate) fn from_text(
-    text: &str,
-    limits: StackLimits,
-    bytes_left: &mut usize,
-) -> Result<Node, TemplateFault> {
-    read_text(text, &mut reading(*bytes_left), limits, bytes_left)
-}
-
-/// Reads a document in which any key may be repeated.
-pub(crate) fn from_serde<'de, D: Deserializer<'de>>(
-    from: D,
-    limits: StackLimits,
-) -> Result<Node, D::Error> {
-    read_serde(from, &mut reading(limits.template_bytes), limits)
-}
-
 fn reading(bytes: usize) -> DocumentReader {
-    DocumentReader::new(MAX_DOCUMENT_DEPTH, bytes, footprint::of_node)
+    DocumentReader::new(MAX_DOCUMENT_DEPTH, bytes, footprint::of_node).listing_repeats()
 }
 
 fn read_text(

@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Deserializer};
 use smol_str::{SmolStr, format_smolstr};
 
-use super::document;
+use super::document::Document;
 use super::fields::Fields;
+use super::repeats::DocumentKind;
 use crate::stack::StackLimits;
 use crate::stack::template::declare::{Merge, Registry, SAFEGUARDS, is_template, relative_to};
 use crate::stack::template::error::malformed;
@@ -31,15 +32,17 @@ impl Environment {
     #[cfg(feature = "yaml")]
     pub fn from_yaml(text: &str) -> Result<Self, TemplateError> {
         let limits = StackLimits::new();
-        let node = document::from_text(text, limits, &mut { limits.template_bytes });
-        node.and_then(|node| read(&node)).map_err(at_environment)
+        let mut bytes_left = limits.template_bytes;
+        let document =
+            Document::from_text(DocumentKind::Environment, text, limits, &mut bytes_left);
+        (document.and_then(|document| read(&document.root))).map_err(at_environment)
     }
 }
 
 impl<'de> Deserialize<'de> for Environment {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        let node = document::from_serde(from, StackLimits::new())?;
-        read(&node)
+        let document = Document::from_serde(DocumentKind::Environment, from, StackLimits::new())?;
+        read(&document.root)
             .map_err(at_environment)
             .map_err(serde::de::Error::custom)
     }

@@ -6,10 +6,11 @@ use serde::de::{self, Deserialize, Deserializer};
 use serde_json::Value;
 use smol_str::SmolStr;
 
-use super::document::{MAX_DOCUMENT_DEPTH, TemplateDocument};
+use super::document::{Document, MAX_DOCUMENT_DEPTH};
 use super::fields::Fields;
 use super::functions::Dialect;
 use super::parameters::parameter;
+use super::repeats::DocumentKind;
 use crate::stack::StackLimits;
 use crate::stack::data::MAX_DEPTH;
 use crate::stack::template::declare::limit_depth;
@@ -64,7 +65,7 @@ impl TryFrom<Value> for Template {
             .as_ref()
             .map(Node::from);
         let root = node.ok_or_else(|| at_template(TemplateFault::TooDeep { limit: MAX_DEPTH }))?;
-        Self::read(TemplateDocument {
+        Self::read(Document {
             root,
             warnings: Vec::new(),
         })
@@ -103,7 +104,12 @@ impl Template {
         deserializer: D,
         limits: StackLimits,
     ) -> Result<Self, D::Error> {
-        Self::read(TemplateDocument::from_serde(deserializer, limits)?).map_err(de::Error::custom)
+        Self::read(Document::from_serde(
+            DocumentKind::Template,
+            deserializer,
+            limits,
+        )?)
+        .map_err(de::Error::custom)
     }
 
     pub(crate) fn from_text(
@@ -111,10 +117,13 @@ impl Template {
         limits: StackLimits,
         bytes_left: &mut usize,
     ) -> Result<Self, TemplateError> {
-        Self::read(TemplateDocument::from_text(text, limits, bytes_left).map_err(at_template)?)
+        Self::read(
+            Document::from_text(DocumentKind::Template, text, limits, bytes_left)
+                .map_err(at_template)?,
+        )
     }
 
-    fn read(document: TemplateDocument) -> Result<Self, TemplateError> {
+    fn read(document: Document) -> Result<Self, TemplateError> {
         let (version, sections) = version_and_sections(&document.root).map_err(at_template)?;
 
         let section = |key| sections.map(key).map_err(at_template);

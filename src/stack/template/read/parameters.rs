@@ -32,13 +32,26 @@ const CONSTRAINT_KEYS: &[&str] = &[
     "description",
 ];
 
+fn as_boolean(node: &Node) -> Option<bool> {
+    boolean(&Data::from_node(node)?)
+}
+
+/// Whether a parameter's definition says that it is hidden.
+pub(super) fn is_hidden(definition: &Node) -> bool {
+    definition.get("hidden").and_then(as_boolean) == Some(true)
+}
+
 pub(crate) fn parameter(value: &Node) -> Result<ParameterSpec, TemplateFault> {
     let fields = Fields::new(value, "its definition", PARAMETER_KEYS)?;
     let name = fields.required_text("type")?;
     let kind = ParameterType::parse(&name).ok();
     let expected = "string, number, boolean, comma_delimited_list or json";
     let kind = kind.ok_or(malformed("type", expected))?;
-    let flag = |key| fields.read(key, "a boolean", |node| boolean(&Data::from_node(node)?));
+    // A flag without a value is refused too, since it was most likely meant to be true.
+    let flag = |key| {
+        let read = |node| as_boolean(node).ok_or(malformed(key, "a boolean"));
+        value.get(key).map(read).transpose()
+    };
     let default = fields
         .get("default")
         .map_or(Node::Null, |node| for_type(node, kind));

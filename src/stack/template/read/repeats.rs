@@ -1,35 +1,43 @@
-//! Decides which of the repeated keys found by the YAML reader refuse a template, and which are
-//! only warnings.
+//! Decides which of the repeated keys found by the YAML reader refuse a template or an environment,
+//! and which are only warnings.
 
+use super::parameters::is_hidden;
 use crate::stack::template::TemplateWarning;
 use crate::text::cut;
-use crate::yaml::{LineColumn, Repeat, Segment};
+use crate::yaml::{LineColumn, Node, Repeat, Segment};
 
 const MAX_KEY_BYTES: usize = 255;
+const LOSS: &str = "could lose an object";
+const LEAK: &str = "could show a hidden parameter";
+
+/// What a document is read as.
+#[derive(Clone, Copy)]
+pub(super) enum DocumentKind {
+    Template,
+    Environment,
+}
 
 /// The error for a repeated key whose overridden value may be the only thing that protects an
-/// object from deletion.
+/// object or a secret.
 pub(super) struct HarmfulRepeat {
     pub(super) place: Option<LineColumn>,
     pub(super) reason: String,
 }
 
-pub(super) fn warnings(repeats: &[Repeat]) -> Result<Vec<TemplateWarning>, HarmfulRepeat> {
+pub(super) fn warnings(
+    kind: DocumentKind,
+    repeats: &[Repeat],
+) -> Result<Vec<TemplateWarning>, HarmfulRepeat> {
     let mut warnings = Vec::new();
     for repeat in repeats {
         let mut path = Vec::from_iter(repeat.path().map(|segment| match segment {
             Segment::Key(key) => cut(key, MAX_KEY_BYTES).into(),
             Segment::Index(index) => index.to_string(),
         }));
-        if repeat.changes_value && protects_objects(&path) {
-            let reason = format!(
-                "the key {:?} is repeated with another value, which could lose an object",
-                path.join("."),
-            );
-            return Err(HarmfulRepeat {
-                place: repeat.place,
-                reason,
-            });
+        if let Some(harm) = (repeat.change.as_ref()).and_then(|change| harm(kind, &path, change)) {
+            let (place, key) = (repeat.place, path.join("."));
+            let reason = format!("the key {key:?} is repeated with another value, which {harm}");
+            return Err(HarmfulRepeat { place, reason });
         }
         // Warn only at the anchor, because its path decides whether the key may be shown.
         if repeat.is_copy {
@@ -47,13 +55,24 @@ pub(super) fn warnings(repeats: &[Repeat]) -> Result<Vec<TemplateWarning>, Harmf
     Ok(warnings)
 }
 
-/// Whether the key says which resources there are, or whether a resource's object may be deleted.
-fn protects_objects(path: &[String]) -> bool {
-    match path {
-        [section] | [section, _] => section == "resources",
-        [section, _, key, ..] => {
-            section == "resources" && (key == "deletion_policy" || key == "external_id")
+/// What could happen if the key at `path` lost its earlier value.
+fn harm(kind: DocumentKind, path: &[String], [earlier, later]: &[Node; 2]) -> Option<&'static str> {
+    use DocumentKind::{Environment, Template};
+    let unhides = |earlier, later| is_hidden(earlier) && !is_hidden(later);
+    let path = Vec::from_iter(path.iter().map(String::as_str));
+    match (kind, path.as_slice()) {
+        (Environment, [_] | ["resource_registry", "resources"]) => Some(LOSS),
+        (Template, ["resources"] | ["resources", _]) => Some(LOSS),
+        (Template, ["resources", _, "type" | "condition"]) => Some(LOSS),
+        (Template, ["resources", _, "deletion_policy" | "external_id", ..]) => Some(LOSS),
+        (Template, ["parameters"]) => {
+            let mut declared = earlier.entries().unwrap_or_default().iter();
+            declared
+                .any(|(_, parameter)| is_hidden(parameter))
+                .then_some(LEAK)
         }
-        [] => false,
+        (Template, ["parameters", _]) => unhides(earlier, later).then_some(LEAK),
+        (Template, ["parameters", _, "hidden"]) => Some(LEAK),
+        _ => None,
     }
 }

@@ -13,7 +13,7 @@ use super::removals::Rosters;
 use super::traversal::Traversal;
 use crate::DeletionPolicy;
 use crate::testing::design::{Chain, Design, Element, Facet, Group, Nested, Policy, Removal};
-use crate::testing::design::{Shape, Switch, TemplateModel, Term, Traits, path_in};
+use crate::testing::design::{Shape, Switch, TemplateModel, Term, Traits, file_name, path_in};
 
 /// A value, with the objects that it came from.
 #[derive(Clone, Debug, Default)]
@@ -261,6 +261,12 @@ impl Evaluator<'_> {
         for (index, member) in chain.members.iter().enumerate() {
             let name = index.to_smolstr();
             let path = path_in(&owner.path, &name);
+            if let Some(member) = member.filter(|member| chain.shape(*member).nested().is_some()) {
+                let own_file = format!("-{}", file_name(member.letter()));
+                self.evaluation.swaps_chain_template |= (self.listing.at(&path)).any(|record| {
+                    record.role == Role::Template && !record.resource_type.ends_with(&own_file)
+                });
+            }
             let given = match member.map(|member| chain.shape(member)) {
                 Some(shape) => self.shape(
                     template,

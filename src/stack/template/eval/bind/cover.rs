@@ -9,12 +9,13 @@ use super::define::{former_object_policy, output, section};
 use super::evaluator::{CallMode, Evaluator};
 use super::stopped::Stopped;
 use crate::stack::data::Data;
+use crate::stack::template::declare::ExprNode;
 use crate::stack::template::eval::definition::{BoundOutput, Definition, Kind, Secrecy, Served};
 use crate::stack::template::eval::owned::path_in;
 use crate::stack::template::eval::program::Program;
 use crate::stack::template::eval::scope::{History, Scope};
 use crate::stack::template::footprint::Budget;
-use crate::stack::template::{ResourceSpec, Template, TemplateError, TemplateSite};
+use crate::stack::template::{Expr, ResourceSpec, Template, TemplateError, TemplateSite};
 
 /// A partial definition of a resource, evaluated as if it were enabled. It has only what deletion
 /// policies depend on: the resource's own policy, and the properties of an owner or a value. An
@@ -52,6 +53,17 @@ impl Template {
     pub(crate) fn written_types(&self) -> impl Iterator<Item = (SmolStr, SmolStr)> {
         (self.resources.iter())
             .map(|(name, spec)| (name.into(), spec.resource_type.as_str().into()))
+    }
+
+    /// Whether any resource has an external id, or a policy that may not be `Delete`.
+    pub(crate) fn may_keep_objects(&self) -> bool {
+        let is_delete = |policy: &Expr| match &policy.node {
+            ExprNode::Data(word) => word == "Delete" || word == "delete",
+            _ => false,
+        };
+        (self.resources.values()).any(|spec| {
+            spec.external_id.is_some() || !spec.deletion_policy.as_ref().is_none_or(is_delete)
+        })
     }
 
     /// Computes the covers for the `stored` resources. `given` maps parameter names to values.

@@ -1,12 +1,12 @@
 //! Measures three processes on loopback, with disks and TLS, under 256 writers of 256-byte rows.
 //!
-//! `benches/beside_etcd.py` runs this example, and then etcd. The example prints a name and a
-//! figure on each line. `LOAD_SECONDS` and `LOAD_ROWS` set the length of the run and the size of
-//! the image.
+//! `beside_etcd.py` runs this benchmark, and then etcd. The benchmark prints a name and a figure on
+//! each line. `LOAD_SECONDS` and `LOAD_ROWS` set the length of the run and the size of the image.
+//! Under `cargo test`, both are small.
 
-#[path = "cluster/operator.rs"]
+#[path = "../examples/cluster/operator.rs"]
 mod operator;
-#[path = "cluster/process.rs"]
+#[path = "../examples/cluster/process.rs"]
 mod process;
 
 use std::sync::Arc;
@@ -69,9 +69,10 @@ async fn main() -> Result<(), Failure> {
         return Ok(());
     }
     let setting = |name, default| env::var(name).map_or(Ok(default), |text| text.parse::<u64>());
+    let is_measured = env::args().any(|argument| argument == "--bench");
     let (seconds, rows) = (
-        setting("LOAD_SECONDS", 60)?,
-        setting("LOAD_ROWS", 1_000_000)?,
+        setting("LOAD_SECONDS", if is_measured { 60 } else { 1 })?,
+        setting("LOAD_ROWS", if is_measured { 1_000_000 } else { 1_000 })?,
     );
 
     // Each write goes to a random one of `rows` keys, so the table grows towards that size.
