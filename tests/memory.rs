@@ -53,7 +53,6 @@ fn every_kind(state: &State) -> [Watcher; 4] {
 }
 
 #[test]
-#[ignore = "slow"]
 fn watchers_that_are_never_read_stall_or_leak_pin_nothing() {
     alone(|state| {
         let _unread = every_kind(&state);
@@ -78,7 +77,6 @@ fn watchers_that_are_never_read_stall_or_leak_pin_nothing() {
 }
 
 #[test]
-#[ignore = "slow"]
 fn a_million_subscriptions_to_different_keys_leave_nothing_behind() {
     #[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
     struct Wide {
@@ -253,7 +251,6 @@ fn a_watcher_that_keeps_up_allocates_nothing_however_it_is_read() {
 }
 
 #[test]
-#[ignore = "slow"]
 fn a_large_row_that_is_written_again_and_again_stays_within_the_bytes_of_the_log() {
     #[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
     struct Series {
@@ -419,7 +416,6 @@ fn a_large_commit_is_freed_as_soon_as_the_last_watcher_that_is_owed_it_is_done()
 }
 
 #[test]
-#[ignore = "slow"]
 fn watchers_that_ask_for_net_changes_and_are_owed_none_keep_no_old_rows() {
     alone(|state| {
         let rewrite = |value| (0..1000).for_each(|id| put(&state, item(id, value)));

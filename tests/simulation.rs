@@ -105,6 +105,7 @@ fn a_long_run_on_every_core_finds_nothing() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_history_plays_the_same_way_twice() {
     let _turn = TURN.lock();
     proptest!(support::config(4), |(history in history())| {

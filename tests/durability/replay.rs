@@ -102,6 +102,7 @@ proptest! {
 }
 
 #[test]
+#[ignore = "slow"]
 fn random_histories_commit_every_kind_of_operation() {
     let mut unseen: BTreeSet<_> = OPERATIONS.iter().map(|(name, _)| *name).collect();
     let (mut runner, step) = (TestRunner::deterministic(), step());

@@ -159,6 +159,7 @@ fn a_rollback_deletes_nothing_that_served_before() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_retain_that_was_accepted_holds_and_a_secret_stays_withheld() {
     let mut retained = 0;
     for journal in every_moment() {

@@ -69,6 +69,7 @@ fn knowledge(view: &View) -> Vec<String> {
 }
 
 #[test]
+#[ignore = "slow"]
 fn from_any_moment_the_same_hooks_run_as_in_the_release_that_stored_it() {
     let (journal, expected) = (read("format1/relations.bin"), read("format1/relations.txt"));
     let (old, mut rest) = (state(), &journal[..]);

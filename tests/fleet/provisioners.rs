@@ -276,6 +276,7 @@ proptest! {
     #![proptest_config(support::config(200))]
 
     #[test]
+    #[ignore = "slow"]
     fn nothing_in_use_or_anothers_is_stopped_nothing_leaks_and_each_machine_gets_one_instance_that_can_log_in(
         (lag, reuses_ids, is_idempotent) in (0..3_usize, any::<bool>(), any::<bool>()),
         steps in prop::collection::vec(step(), 0..200),

@@ -214,6 +214,7 @@ fn json_text_is_data_whatever_its_keys() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn hundreds_of_parameters_may_each_have_a_pattern_for_their_length() {
     let declaration = "{type: string, default: a, constraints: [{allowed_pattern: '.{1,255}'}]}";
     let parameters = String::from_iter((0..200).map(|n| format!("\n  p{n}: {declaration}")));

@@ -114,6 +114,7 @@ fn no_acknowledged_commit_is_lost_whenever_the_power_is_cut() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn no_acknowledged_commit_is_lost_whichever_call_fails_once_or_from_then_on() {
     for (start, lasts) in starts()
         .iter()

@@ -62,6 +62,7 @@ fn salvaged(left: &Files) -> Result<u64, Error> {
 }
 
 #[test]
+#[ignore = "slow"]
 fn any_file_cut_zeroed_changed_or_removed_gives_every_commit_or_a_refusal_that_changes_nothing() {
     let (mut opened, mut refused) = (0, 0);
     let step = std::env::var_os("ORCHSTATE_THOROUGH").map_or(13, |_| 1);

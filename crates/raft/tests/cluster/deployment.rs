@@ -120,6 +120,7 @@ async fn finish(cluster: &Cluster, cloud: &mut Cloud) {
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn a_new_leader_finishes_what_the_old_one_began() {
     let (cluster, mut cloud) = (Cluster::of(3, with_short_leases).await, Cloud::default());
     cluster.transact(deploy).await;

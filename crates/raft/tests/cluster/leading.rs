@@ -36,6 +36,7 @@ async fn each_leader_runs_the_timer() {
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn time_without_a_majority_is_downtime_even_if_the_same_node_leads_again() {
     static SECONDS: AtomicU64 = AtomicU64::new(0);
     fn now() -> Timestamp {

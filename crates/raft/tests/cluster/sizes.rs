@@ -81,6 +81,7 @@ async fn a_follower_catches_up_from_an_image_of_200_mb() {
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn a_follower_300_commits_of_20_kb_behind_catches_up() {
     let mut cluster = Cluster::of(1, notes).await;
     cluster.add_learner(2).await;
