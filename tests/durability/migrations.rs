@@ -356,6 +356,15 @@ fn a_migration_that_reads_a_type_of_another_version_fails_and_drops_nothing() {
         "{error}"
     );
     assert_eq!(state.snapshot().count::<NodeV0>(), 2);
+
+    let unregistered = first().run(|tx| tx.put(item(9, tx.count::<Server>() as _)));
+    let builder = State::builder()
+        .table::<Item>()
+        .table::<Note>()
+        .table::<NodeV1>();
+    let state = loaded(builder.migration(unregistered), &old_data().1);
+    let error = state.transact(|tx| tx.migrate()).unwrap_err().to_string();
+    assert!(error.contains("Server"), "{error}");
 }
 
 #[test]

@@ -133,7 +133,9 @@ fn a_shift_that_would_give_a_retained_object_to_another_template_fails_and_chang
         ("Retain", json!(["new.yaml", "db.yaml", "cache.yaml"])),
         ("Retain", json!(["cache.yaml"])),
         ("Retain", json!(["cache.yaml", "db.yaml"])),
+        ("Retain", json!(["cache.yaml", "cache.yaml"])),
         ("Delete", json!(["new.yaml", "db.yaml", "cache.yaml"])),
+        ("Delete", json!(["cache.yaml"])),
     ] {
         let mut world = World::created(services(json!(["db.yaml", "cache.yaml"]), first_policy));
         assert_eq!(world.update(services(types, "Retain")).run(), NOTHING);
@@ -150,6 +152,45 @@ fn a_shift_that_would_give_a_retained_object_to_another_template_fails_and_chang
         world.delete().run();
         assert_eq!(world.alive(), ["C/0/A-1"]);
     }
+}
+
+#[test]
+fn a_retain_that_comes_with_a_refused_shift_holds() {
+    let mut world = World::created(services(json!(["db.yaml"]), "Delete"));
+    let shifted = services(json!(["cache.yaml", "db.yaml"]), "Retain");
+    world.update(shifted).run();
+    world.delete().run();
+    assert_eq!(world.alive(), ["C/0/A-1"]);
+}
+
+#[test]
+fn a_shift_is_refused_after_a_failure_has_left_the_member_half_switched_off() {
+    let mut world = World::created(services(json!(["db.yaml", "cache.yaml"]), "Retain"));
+    world.update(services(
+        json!(["OS::Heat::None", "cache.yaml", "Thing"]),
+        "Retain",
+    ));
+    world.answer("create C/2-1", orchstate::Outcome::failed("no room"));
+    let shifted = services(json!(["cache.yaml"]), "Retain");
+    assert_eq!(world.update(shifted).run(), NOTHING);
+    assert!(world.reason().contains("has an object to keep"));
+}
+
+#[test]
+fn a_shift_of_a_hidden_list_is_refused_too() {
+    let with = |list: &str| {
+        let list = json!({"type": "comma_delimited_list", "hidden": true, "default": list});
+        let chain = json!({"type": "OS::Heat::ResourceChain", "resources": {"get_param": "list"}});
+        spec_with(json!({"parameters": {"list": list}}), json!({"C": chain}))
+            .file(
+                "db.yaml",
+                child(json!({"A": {"deletion_policy": "Retain"}})),
+            )
+            .file("cache.yaml", child(json!({"A": {"v": "cache"}})))
+    };
+    let mut world = World::created(with("db.yaml"));
+    assert_eq!(world.update(with("cache.yaml,db.yaml")).run(), NOTHING);
+    assert!(world.reason().contains("has an object to keep"));
 }
 
 #[test]

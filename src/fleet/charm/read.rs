@@ -1,5 +1,7 @@
 //! Reading a charm from its YAML files.
 
+use std::collections::BTreeSet;
+
 use super::{Charm, CharmError, CharmFault, OptionSpec, OptionType};
 use crate::fleet::file::document::{self, Fields};
 use crate::fleet::{Endpoint, EndpointId, FileFault, FleetError, Role, Scope, TaskSpec};
@@ -18,7 +20,7 @@ impl Charm {
     /// Reads a charm from the paths and texts of its files. The files must include `metadata.yaml`
     /// or `charmcraft.yaml`. Options come from `config.yaml` and tasks from `actions.yaml`, or else
     /// both come from `charmcraft.yaml`. Other files and unknown keys are ignored, and so are the
-    /// files in folders inside the charm's own, such as a charm for its tests. No file holds the
+    /// files of a charm in a deeper folder, such as a charm for its tests. No file holds the
     /// revision, so set it with [`with_revision`](Self::with_revision).
     ///
     /// ```
@@ -46,17 +48,16 @@ impl Charm {
         };
         let is_read = |path: &str| Self::FILES.contains(&folder_and_name(path).1);
         let files = Vec::from_iter(files.into_iter().filter(|(path, _)| is_read(path.as_ref())));
-        let own_folder = (files.iter().map(|(path, _)| folder_and_name(path.as_ref())))
-            .filter(|(_, name)| matches!(*name, "metadata.yaml" | "charmcraft.yaml"))
-            .map(|(folder, _)| folder)
-            .min_by_key(|folder| folder.matches(SEPARATORS).count())
-            .unwrap_or_default();
+        let inner = inner_charms(
+            files
+                .iter()
+                .map(|(path, text)| (path.as_ref(), text.as_ref())),
+        );
         let mut found = [None, None, None, None];
         for (path, text) in &files {
             let (path, (folder, name)) = (path.as_ref(), folder_and_name(path.as_ref()));
-            let is_inside = folder != own_folder && folder.starts_with(own_folder);
             let slot = (Self::FILES.iter().zip(&mut found)).find(|entry| *entry.0 == name);
-            if let Some((_, slot)) = slot.filter(|_| !is_inside) {
+            if let Some((_, slot)) = slot.filter(|_| !inner.contains(folder)) {
                 let node = document::one(text.as_ref())
                     .map_err(|fault| unnamed(Some(path), fault.into()))?;
                 if slot.replace((path.to_owned(), node)).is_some() {
@@ -103,6 +104,20 @@ const SEPARATORS: [char; 2] = ['/', '\\'];
 /// Splits a path after its last separator.
 fn folder_and_name(path: &str) -> (&str, &str) {
     path.split_at(path.rfind(SEPARATORS).map_or(0, |at| at + 1))
+}
+
+/// The folders that hold a named charm, and lie deeper than another that does.
+fn inner_charms<'a>(files: impl Iterator<Item = (&'a str, &'a str)>) -> BTreeSet<&'a str> {
+    let named = files.filter_map(|(path, text)| {
+        let (folder, name) = folder_and_name(path);
+        let root = matches!(name, "metadata.yaml" | "charmcraft.yaml").then(|| document::one(text));
+        root?.ok()?.get("name").map(|_| folder)
+    });
+    let mut folders = BTreeSet::from_iter(named);
+    let depth = |folder: &str| folder.trim_start_matches("./").matches(SEPARATORS).count();
+    let top = folders.iter().map(|folder| depth(folder)).min();
+    folders.retain(|folder| Some(depth(folder)) > top);
+    folders
 }
 
 fn with_metadata(mut charm: Charm, fields: &Fields<'_>) -> Result<Charm, CharmFault> {

@@ -315,8 +315,8 @@ impl View {
 
     #[inline]
     fn layered<R: Record>(&self) -> Option<Layered<'_, R::Key, R>> {
-        let (id, table) = self.base.typed::<R>()?;
         self.note_read::<R>();
+        let (id, table) = self.base.typed::<R>()?;
         Some(match self.draft.as_ref().and_then(|d| d.typed::<R>(id)) {
             Some(draft) => draft.rows.over(&table.rows),
             None => Layered::plain(&table.rows),

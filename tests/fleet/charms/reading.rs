@@ -241,6 +241,12 @@ fn a_walk_of_a_charms_folder_gives_that_charm_in_any_order() {
         assert_eq!(Charm::from_files(files).unwrap(), Charm::new("wiki"));
         files.rotate_left(1);
     }
+    let reactive = [
+        ("charmcraft.yaml", "type: charm"),
+        ("src/metadata.yaml", "name: wiki"),
+        ("./src/config.yaml", "options: {title: {}}"),
+    ];
+    assert_eq!(Charm::from_files(reactive).unwrap().options().len(), 1);
     let two = refusal(&[
         ("a/metadata.yaml", "name: a"),
         ("b/metadata.yaml", "name: b"),

@@ -7,48 +7,64 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use smol_str::SmolStr;
 
-use crate::stack::model::{MASK, NestedStack};
+use crate::stack::model::{NestedStack, Object};
 use crate::stack::template::{Definition, DeletionPolicy, Kind, Scope, name_of};
 use crate::stack::{Phase, Resource, TemplateFault};
 use crate::store::View;
 
-/// Finds the first member of a chain that moves to another template, and has an object to keep.
+/// Finds the first member of a chain that has an object to keep, and either gets another member's
+/// template or passes its own on.
 pub(super) fn harmful_shift(
     view: &View,
     scope: &Scope<'_>,
     chain: &NestedStack,
     members: &[Definition],
 ) -> Option<TemplateFault> {
-    let stored = view.lookup(Resource::LIVE_BY_OWNER, &chain.owner);
-    let before = BTreeMap::from_iter(stored.map(|record| (&record.name, &**record)));
-    let after = BTreeMap::from_iter(members.iter().map(|member| (&member.name, member)));
-    let keeps_type = |path: &SmolStr| match (before.get(path), after.get(path)) {
-        (Some(old), Some(new)) => *old.resolved() == new.resource_type || old.resolved() == MASK,
-        _ => false,
+    let before = stored_templates(view, chain);
+    let nested = members.iter().filter(|new| new.kind == Kind::Template);
+    let after = BTreeMap::from_iter(nested.map(|new| (&new.name, new)));
+    let stays = |path: &SmolStr, file: &SmolStr| {
+        before.get(path) == Some(&file)
+            && after
+                .get(path)
+                .is_some_and(|new| new.resource_type == *file)
     };
-    let changed = || members.iter().filter(|new| !keeps_type(&new.name));
-    let arriving = BTreeMap::from_iter(changed().map(|new| (&new.resource_type, new)));
-    let leaving = before.values().filter(|old| !keeps_type(&old.name));
-    let leaving = BTreeSet::from_iter(leaving.map(|old| old.resolved()));
+    let changed = || (after.values()).filter(|new| !stays(&new.name, &new.resource_type));
+    let arriving = BTreeSet::from_iter(changed().map(|new| &new.resource_type));
+    let leaving = before.iter().filter(|(path, file)| !stays(path, file));
+    let leaving = BTreeSet::from_iter(leaving.map(|(_, file)| *file));
+    let in_use = BTreeSet::from_iter(before.values().copied());
 
-    let is_harmed = |new: &&Definition| {
-        let Some(old) = before.get(&new.name) else {
-            return false;
-        };
-        let moved = arriving.get(old.resolved());
-        if (old.notes.kind, new.kind) != (Kind::Template, Kind::Template)
-            || (moved.is_none() && !leaving.contains(&new.resource_type))
-        {
-            return false;
-        }
-        // This request may be the one that adds a policy to the member's former template.
-        let gains_policy = moved.is_some_and(|moved| declares_policy(scope, moved));
-        Resource::under(view, chain.root, &new.name)
-            .filter(|record| record.is_live() && record.state != Phase::INIT_COMPLETE)
-            .any(|record| gains_policy || record.deletion_policy != DeletionPolicy::Delete)
+    let is_shifted = |new: &Definition, old: &SmolStr| {
+        arriving.contains(old)
+            || leaving.contains(&new.resource_type)
+            // Members may take up a new version of their template one at a time.
+            || (in_use.contains(&new.resource_type) && !declares_policy(scope, new))
     };
-    let member = name_of(&changed().find(is_harmed)?.name).to_owned();
+    let harmed = changed().find(|new| {
+        (before.get(&new.name)).is_some_and(|old| is_shifted(new, old))
+            && Resource::under(view, chain.root, &new.name).any(|record| is_kept(record))
+    })?;
+    let member = name_of(&harmed.name).to_owned();
     Some(TemplateFault::ShiftedMember { member })
+}
+
+/// The template of each member that has a nested stack, by path. The type is read from the object,
+/// because the record masks a hidden one.
+fn stored_templates<'v>(view: &'v View, chain: &NestedStack) -> BTreeMap<&'v SmolStr, &'v SmolStr> {
+    (view.lookup(Resource::LIVE_BY_OWNER, &chain.owner))
+        .filter(|record| record.notes.kind == Kind::Template)
+        .filter(|record| record.state != Phase::INIT_COMPLETE)
+        .filter_map(|record| {
+            let object = Object::get(view, record.object())?;
+            Some((&record.name, &object.resource_type))
+        })
+        .collect()
+}
+
+fn is_kept(record: &Resource) -> bool {
+    let has_object = record.physical_id.is_some() || record.is_busy();
+    record.is_live() && has_object && record.deletion_policy != DeletionPolicy::Delete
 }
 
 fn declares_policy(scope: &Scope<'_>, member: &Definition) -> bool {

@@ -118,7 +118,12 @@ impl PolicyWalk<'_> {
             let inside = beneath(path).filter(|record| owner_of(&record.name) == Some(path));
             inside.for_each(|record| stored.add(view, record));
             match resolved.map(|resolved| self.covers(definition, &resolved, nested, &stored)) {
-                Ok(Ok(Covers { resources, outputs })) => {
+                Ok(Ok(Covers {
+                    resources,
+                    former,
+                    outputs,
+                })) => {
+                    self.visit(former.iter(), false);
                     let policy = |cover: &Cover| {
                         (!cover.is_uncertain).then_some(cover.traits.deletion_policy)
                     };

@@ -1,6 +1,8 @@
 //! Decides which of the repeated keys found by the YAML reader refuse a template or an environment,
 //! and which are only warnings.
 
+use std::collections::BTreeSet;
+
 use super::parameters::is_hidden;
 use crate::stack::template::TemplateWarning;
 use crate::text::cut;
@@ -58,21 +60,24 @@ pub(super) fn warnings(
 /// What could happen if the key at `path` lost its earlier value.
 fn harm(kind: DocumentKind, path: &[String], [earlier, later]: &[Node; 2]) -> Option<&'static str> {
     use DocumentKind::{Environment, Template};
-    let unhides = |earlier, later| is_hidden(earlier) && !is_hidden(later);
     let path = Vec::from_iter(path.iter().map(String::as_str));
     match (kind, path.as_slice()) {
-        (Environment, [_] | ["resource_registry", "resources"]) => Some(LOSS),
+        (Environment, [_] | ["resource_registry", "resources", ..]) => Some(LOSS),
         (Template, ["resources"] | ["resources", _]) => Some(LOSS),
         (Template, ["resources", _, "type" | "condition"]) => Some(LOSS),
         (Template, ["resources", _, "deletion_policy" | "external_id", ..]) => Some(LOSS),
         (Template, ["parameters"]) => {
-            let mut declared = earlier.entries().unwrap_or_default().iter();
-            declared
-                .any(|(_, parameter)| is_hidden(parameter))
-                .then_some(LEAK)
+            (!names_of(earlier, true).is_disjoint(&names_of(later, false))).then_some(LEAK)
         }
-        (Template, ["parameters", _]) => unhides(earlier, later).then_some(LEAK),
+        (Template, ["parameters", _]) => (is_hidden(earlier) && !is_hidden(later)).then_some(LEAK),
         (Template, ["parameters", _, "hidden"]) => Some(LEAK),
         _ => None,
     }
+}
+
+/// The names of the parameters in a section that are hidden, or of those that are not.
+fn names_of(section: &Node, hidden: bool) -> BTreeSet<&str> {
+    let declared = section.entries().unwrap_or_default().iter();
+    let chosen = declared.filter(|(_, definition)| is_hidden(definition) == hidden);
+    chosen.map(|(name, _)| name.as_str()).collect()
 }

@@ -8,8 +8,8 @@ use crate::stack::data::Data;
 use crate::stack::template::TemplateFault;
 use crate::stack::template::declare::boolean;
 use crate::stack::template::error::malformed;
-use crate::stack::template::eval::owned::path_in;
-use crate::stack::template::eval::{Definition, Inputs, Owner, Scope};
+use crate::stack::template::eval::owned::{name_of, path_in};
+use crate::stack::template::eval::{Definition, Inputs, Kind, Owner, Scope};
 use crate::stack::template::footprint::{self, Budget};
 
 /// A chain's parsed properties. A field is `None` if its value is not known yet.
@@ -99,5 +99,31 @@ impl<'a> Chain<'a> {
             Ok(member)
         });
         members.collect()
+    }
+
+    /// Defines the members that had another template, with the type that their records have. A
+    /// member is left out if the request lacks that template.
+    pub(super) fn former_members(
+        &self,
+        members: &[Definition],
+        owner: Owner<'_>,
+        scope: &Scope<'_>,
+        budget: &mut Budget,
+    ) -> Result<Vec<Definition>, TemplateFault> {
+        let had_other_template = |member: &&Definition| {
+            let name = name_of(&member.name);
+            let former =
+                (scope.history.former_type(name)).filter(|old| *old != member.resource_type);
+            let served = former.and_then(|former| scope.serve(name, &former).ok());
+            served.is_some_and(|served| served.kind == Kind::Template)
+        };
+        let changed = members.iter().filter(had_other_template);
+        let names = Vec::from_iter(changed.map(|member| name_of(&member.name).into()));
+        let unlisted = Self {
+            types: None,
+            properties: self.properties.clone(),
+            is_concurrent: Some(true),
+        };
+        unlisted.members(&names, owner, scope, budget)
     }
 }

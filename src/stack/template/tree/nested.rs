@@ -32,6 +32,8 @@ impl Scope<'_> {
             let names = Vec::from_iter(numbers.filter(wanted).cloned());
             let members = group.members(&names, owner, self, budget);
             covers.resources = members.map_err(|fault| self.refuse(fault))?;
+            let former = group.former_members(&covers.resources, owner, self, budget);
+            covers.former = former.map_err(|fault| self.refuse(fault))?;
         }
         Ok(covers)
     }

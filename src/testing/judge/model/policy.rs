@@ -51,12 +51,31 @@ pub(crate) struct RequestedPolicy {
 }
 
 /// Finds the policy that a design has for a record. The search enters any member of a group, a
-/// member that is leaving a chain, and owners that are switched off.
+/// member that is leaving a chain, and owners that are switched off. A chain's member that changes
+/// type has the policies of both its templates.
 pub(crate) fn requested_policy(
     design: &Design,
     record: &Listed,
     view: &View,
     listing: &Listing,
+) -> RequestedPolicy {
+    let members = record
+        .path
+        .split('/')
+        .filter(|name| name.parse::<u8>().is_ok());
+    let choices = 0..1_u32 << members.count().min(8);
+    let each = choices.map(|formers| policy_along(design, record, view, listing, formers));
+    each.fold(RequestedPolicy::default(), RequestedPolicy::or)
+}
+
+/// Follows a record's path through a design. Each bit of `formers`, from the lowest, says whether
+/// the next chain on the path is entered through its member's former template.
+fn policy_along(
+    design: &Design,
+    record: &Listed,
+    view: &View,
+    listing: &Listing,
+    mut formers: u32,
 ) -> RequestedPolicy {
     let mut names = record.path.split('/');
     let (mut template, mut owner): (&TemplateModel, _) = (&design.root, path_in("", ""));
@@ -82,6 +101,8 @@ pub(crate) fn requested_policy(
             let mut label = "*";
             if let Shape::Chain(chain) = shape {
                 let listed = chain.members.get(index).copied().flatten();
+                let listed = listed.filter(|_| formers & 1 == 0);
+                formers >>= 1;
                 let former = || former_type(chain, &path, &file, listing);
                 let Some(member) = listed.or_else(former) else {
                     break;
@@ -105,8 +126,7 @@ pub(crate) fn requested_policy(
     RequestedPolicy::default()
 }
 
-/// The former type of a member that is leaving a chain or becoming an `OS::Heat::None`, if the
-/// request still has the file of that type.
+/// The former type of a chain's member, if the request still has the file of that type.
 fn former_type(chain: &Chain, member: &str, file: &str, listing: &Listing) -> Option<MemberType> {
     let owners = (listing.at(member)).filter(|record| record.role == Role::Template);
     let started = owners.filter(|record| record.state != Phase::INIT_COMPLETE);
@@ -150,6 +170,18 @@ fn advice(
 }
 
 impl RequestedPolicy {
+    /// The stronger of two policies.
+    fn or(self, other: Self) -> Self {
+        Self {
+            policy: match (self.policy, other.policy) {
+                (DeletionPolicy::Retain, _) | (_, DeletionPolicy::Delete) => self.policy,
+                _ => other.policy,
+            },
+            may_retain: self.may_retain || other.may_retain,
+            is_unreadable: self.is_unreadable || other.is_unreadable,
+        }
+    }
+
     fn written(policy: DeletionPolicy) -> Self {
         let may_retain = policy == DeletionPolicy::Retain;
         Self {

@@ -28,6 +28,8 @@ pub(crate) struct Covers {
     /// The resources that have a policy or had a nested stack, and the `OS::Heat::Value` resources
     /// that they may read, sorted by path.
     pub(crate) resources: Vec<Cover>,
+    /// The members of a chain that are leaving their templates, each with the template that it had.
+    pub(crate) former: Vec<Cover>,
     /// The outputs, sorted by name. Empty unless [`StoredNames::is_read`] is set.
     pub(crate) outputs: Vec<BoundOutput>,
 }
