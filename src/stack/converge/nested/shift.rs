@@ -43,7 +43,7 @@ pub(super) fn harmful_shift(
     };
     let harmed = changed().find(|new| {
         (before.get(&new.name)).is_some_and(|old| is_shifted(new, old))
-            && Resource::under(view, chain.root, &new.name).any(|record| is_kept(record))
+            && Resource::under(view, chain.root, &new.name).any(|record| is_kept(view, record))
     })?;
     let member = name_of(&harmed.name).to_owned();
     Some(TemplateFault::ShiftedMember { member })
@@ -62,9 +62,10 @@ fn stored_templates<'v>(view: &'v View, chain: &NestedStack) -> BTreeMap<&'v Smo
         .collect()
 }
 
-fn is_kept(record: &Resource) -> bool {
-    let has_object = record.physical_id.is_some() || record.is_busy();
-    record.is_live() && has_object && record.deletion_policy != DeletionPolicy::Delete
+fn is_kept(view: &View, record: &Resource) -> bool {
+    let exists = record.is_live() && (record.physical_id.is_some() || record.is_busy());
+    let object = Object::get(view, record.object()).filter(|_| exists);
+    object.is_some_and(|object| object.policy.in_force() != DeletionPolicy::Delete)
 }
 
 fn declares_policy(scope: &Scope<'_>, member: &Definition) -> bool {
