@@ -16,14 +16,14 @@ import time
 from contextlib import ExitStack
 from pathlib import Path
 
-CRATE = Path(__file__).resolve().parent.parent
+WORKSPACE = Path(__file__).resolve().parents[3]
 MEMBERS = 3
 
 
 def measure_orchstate(seconds: int, rows: int) -> dict[str, float]:
     settings = {"LOAD_SECONDS": str(seconds), "LOAD_ROWS": str(rows)}
-    command = ["cargo", "bench", "-p", "orchstate-raft", "--bench", "load"]
-    output = subprocess.check_output(command, cwd=CRATE, env=os.environ | settings, text=True)
+    command = ["cargo", "bench", "--bench", "load"]
+    output = subprocess.check_output(command, cwd=WORKSPACE, env=os.environ | settings, text=True)
     return {name: float(figure) for name, figure in map(str.split, output.splitlines())}
 
 
