@@ -173,7 +173,8 @@ impl Secrets {
         verdict
     }
 
-    /// Makes all of a hook's edits, in their order.
+    /// Makes all of a hook's edits, in their order. A secret's last expiry then goes to its latest
+    /// revision, unless the hook has since removed the revision that it was meant for.
     pub fn replay(
         &mut self,
         view: &Snapshot,
@@ -181,8 +182,27 @@ impl Secrets {
         edits: &[(SecretId, Edit)],
     ) -> (Verdict, Made) {
         let (mut verdict, mut made) = (Verdict::Accept, Made::new());
+        let mut expiries = BTreeMap::new();
         for (id, edit) in edits {
+            match edit {
+                Edit::Add(_, change) | Edit::Set(change) => {
+                    expiries.extend(change.expires.map(|time| (*id, time)));
+                }
+                Edit::Remove(only)
+                    if only.is_none() || *only == self.0.get(id).map(Secret::latest) =>
+                {
+                    expiries.remove(id);
+                }
+                _ => {}
+            }
             verdict = verdict.max(self.apply(view, Some(unit), *id, edit, &mut made));
+        }
+        for (id, time) in expiries {
+            let latest =
+                (self.0.get_mut(&id)).and_then(|secret| secret.revisions.values_mut().next_back());
+            if let Some(latest) = latest.filter(|latest| latest.expires != Some(time)) {
+                (latest.expires, latest.expired_again) = (Some(time), None);
+            }
         }
         (verdict, made)
     }
@@ -257,10 +277,6 @@ impl Secret {
             let number = *made.entry(id).or_insert(self.highest + 1);
             self.highest = number;
             self.revisions.entry(number).or_default().content = content.clone();
-        }
-        let latest = self.revisions.values_mut().next_back().unwrap();
-        if change.expires.is_some() && change.expires != latest.expires {
-            (latest.expires, latest.expired_again) = (change.expires, None);
         }
         self.label = change.label.clone().or(self.label.take());
         self.rotates |= change.rotates;
