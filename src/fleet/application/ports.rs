@@ -65,7 +65,7 @@ impl View {
     ) -> Result<(), Error> {
         let old = Vec::from_iter(entries_of(ports, range).cloned());
         check_port_count(unit, ports.len() - old.len() + entries.len())?;
-        self.check_new_ports(unit, ports, &entries)?;
+        self.check_overlaps(unit, ports, &entries)?;
         old.iter().for_each(|open| _ = ports.remove(open));
         ports.extend(entries);
         Ok(())
@@ -80,9 +80,9 @@ impl View {
         Ok(())
     }
 
-    /// Checks each of `entries` that the unit does not have open yet. It must name a declared
-    /// endpoint, and overlap neither another range in `ports` nor a neighbour's port.
-    fn check_new_ports(&self, id: &UnitId, ports: &Ports, entries: &Ports) -> Result<(), Error> {
+    /// Checks each of `entries` that the unit does not have open yet. It must overlap neither
+    /// another range in `ports` nor a neighbour's port.
+    fn check_overlaps(&self, id: &UnitId, ports: &Ports, entries: &Ports) -> Result<(), Error> {
         let unit = self.unit(id)?;
         let on_machine = unit
             .machine()
@@ -91,7 +91,6 @@ impl View {
         let neighbours =
             Vec::from_iter(on_machine.filter(|other| other.id() != id && !other.ports.is_empty()));
         for open in entries.difference(&unit.ports) {
-            (open.endpoint()).map_or(Ok(()), |name| self.check_declared(id, name))?;
             let range = open.range;
             let own = overlapping(ports, range).filter(|other| *other != range);
             let theirs = neighbours.iter().flat_map(|neighbour| {
@@ -109,7 +108,10 @@ impl View {
 impl Cascade<'_, '_> {
     pub(in crate::fleet) fn set_ports(&mut self, id: &UnitId, ports: Ports) -> Result<(), Error> {
         check_port_count(id, ports.len())?;
-        self.check_new_ports(id, &ports, &ports)?;
+        (ports.difference(&self.unit(id)?.ports))
+            .filter_map(OpenPort::endpoint)
+            .try_for_each(|name| self.check_declared(id, name))?;
+        self.check_overlaps(id, &ports, &ports)?;
         self.modify(id, |unit: &mut Unit| unit.ports = ports)
     }
 }

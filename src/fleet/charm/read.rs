@@ -46,35 +46,34 @@ impl Charm {
             charm: None,
             fault: fault.into(),
         };
-        let is_read = |path: &str| Self::FILES.contains(&folder_and_name(path).1);
-        let files = Vec::from_iter(files.into_iter().filter(|(path, _)| is_read(path.as_ref())));
-        let inner = inner_charms(
-            files
-                .iter()
-                .map(|(path, text)| (path.as_ref(), text.as_ref())),
-        );
+        let files = files
+            .into_iter()
+            .filter(|(path, _)| Self::FILES.contains(&folder_and_name(path.as_ref()).1))
+            .map(|(path, text)| (path.as_ref().to_owned(), document::one(text.as_ref())));
+        let files = Vec::from_iter(files);
+        let inner = inner_charms(&files);
         let mut found = [None, None, None, None];
-        for (path, text) in &files {
-            let (path, (folder, name)) = (path.as_ref(), folder_and_name(path.as_ref()));
+        for (path, parsed) in &files {
+            let (path, (folder, name)) = (path.as_str(), folder_and_name(path));
             let slot = (Self::FILES.iter().zip(&mut found)).find(|entry| *entry.0 == name);
             if let Some((_, slot)) = slot.filter(|_| !inner.contains(folder)) {
-                let node = document::one(text.as_ref())
-                    .map_err(|fault| unnamed(Some(path), fault.into()))?;
-                if slot.replace((path.to_owned(), node)).is_some() {
+                let node =
+                    (parsed.as_ref()).map_err(|fault| unnamed(Some(path), fault.clone().into()))?;
+                if slot.replace((path, node)).is_some() {
                     return Err(unnamed(Some(path), CharmFault::SecondFile));
                 }
             }
         }
         let [metadata, config, unified, actions] = found;
-        let (file, node) = (metadata.as_ref().or(unified.as_ref()))
-            .ok_or_else(|| unnamed(None, CharmFault::NoMetadata))?;
+        let (file, node) =
+            (metadata.or(unified)).ok_or_else(|| unnamed(None, CharmFault::NoMetadata))?;
         let named =
             Fields::root(node).and_then(|fields| Ok((fields.required_text("name")?, fields)));
         let (name, fields) = named.map_err(|fault| unnamed(Some(file), fault.into()))?;
         let empty = Self::new(name);
         let charm = (with_metadata(empty.clone(), &fields))
             .map_err(|fault| empty.refuse(Some(file), fault))?;
-        let tasks = match (&actions, &unified) {
+        let tasks = match (actions, unified) {
             (Some((file, node)), _) => Some((file, node, "")),
             (_, Some((file, node))) => node.get("actions").map(|node| (file, node, "actions.")),
             _ => None,
@@ -85,7 +84,7 @@ impl Charm {
             }
             None => charm,
         };
-        let (file, options) = match (&config, &unified) {
+        let (file, options) = match (config, unified) {
             (Some((file, node)), _) => (file, Fields::root(node).map(Some)),
             (_, Some((file, node))) => (
                 file,
@@ -107,11 +106,11 @@ fn folder_and_name(path: &str) -> (&str, &str) {
 }
 
 /// The folders that hold a named charm, and lie deeper than another that does.
-fn inner_charms<'a>(files: impl Iterator<Item = (&'a str, &'a str)>) -> BTreeSet<&'a str> {
-    let named = files.filter_map(|(path, text)| {
+fn inner_charms(files: &[(String, Result<Node, FileFault>)]) -> BTreeSet<&str> {
+    let named = files.iter().filter_map(|(path, parsed)| {
         let (folder, name) = folder_and_name(path);
-        let root = matches!(name, "metadata.yaml" | "charmcraft.yaml").then(|| document::one(text));
-        root?.ok()?.get("name").map(|_| folder)
+        let is_metadata = matches!(name, "metadata.yaml" | "charmcraft.yaml");
+        (is_metadata && parsed.as_ref().ok()?.get("name").is_some()).then_some(folder)
     });
     let mut folders = BTreeSet::from_iter(named);
     let depth = |folder: &str| folder.trim_start_matches("./").matches(SEPARATORS).count();

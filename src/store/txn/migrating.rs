@@ -7,11 +7,12 @@ use super::phase::MigrationPhase;
 use super::{Transaction, View};
 use crate::store::{Record, SchemaVersion, StoreError, VersionRecord};
 
-/// Notes a running migration's first read of a record type that neither its old nor its new
-/// version has. Such a table reads as empty, so the migration would skip or drop the real rows.
-pub(super) struct MigrationReads {
+pub(super) struct RunningMigration {
+    /// The version that the migration leads to.
     version: SchemaVersion,
-    first_wrong: OnceLock<StoreError>,
+    /// The first read of a record type that neither the old nor the new version has. Such a table
+    /// reads as empty, so the migration would skip or drop the real rows.
+    wrong_read: OnceLock<StoreError>,
 }
 
 /// # Migrations
@@ -54,16 +55,16 @@ impl View {
 
     #[inline]
     pub(super) fn note_read<R: Record>(&self) {
-        if let Some(reads) = &self.migration_reads {
-            self.note_migration_read::<R>(reads);
+        if let Some(migration) = &self.migration {
+            self.note_migration_read::<R>(migration);
         }
     }
 
     #[cold]
     #[inline(never)]
-    fn note_migration_read<R: Record>(&self, reads: &MigrationReads) {
-        if let Err(error) = self.check_in_migration::<R>(reads.version) {
-            reads.first_wrong.get_or_init(|| error);
+    fn note_migration_read<R: Record>(&self, migration: &RunningMigration) {
+        if let Err(error) = self.check_in_migration::<R>(migration.version) {
+            migration.wrong_read.get_or_init(|| error);
         }
     }
 
@@ -93,16 +94,15 @@ impl Transaction<'_> {
         version: SchemaVersion,
         work: impl FnOnce(&mut Self) -> Result<(), E>,
     ) -> Result<(), E> {
-        self.phase = MigrationPhase::Migrating(version);
-        self.view.migration_reads = Some(Box::new(MigrationReads {
+        self.phase = MigrationPhase::Attempted;
+        self.view.migration = Some(Box::new(RunningMigration {
             version,
-            first_wrong: OnceLock::new(),
+            wrong_read: OnceLock::new(),
         }));
         let result = work(self).and_then(|()| Ok(self.write_row(VersionRecord(version))?));
-        let reads = self.view.migration_reads.take();
-        let wrong = reads.and_then(|reads| reads.first_wrong.into_inner());
+        let migration = self.view.migration.take();
+        let wrong = migration.and_then(|migration| migration.wrong_read.into_inner());
         let result = wrong.map_or(result, |error| Err(error.into()));
-        self.phase = MigrationPhase::AfterMigration;
         result.map(|()| self.view.empty_retired_tables())
     }
 
@@ -114,17 +114,18 @@ impl Transaction<'_> {
     }
 
     pub(crate) fn is_migrating(&self) -> bool {
-        matches!(self.phase, MigrationPhase::Migrating(_))
+        self.view.migration.is_some()
     }
 
     /// Refuses a write with a record type that the data's version does not have.
     #[inline(never)]
     pub(super) fn check_version_of<R: Record>(&self) -> Result<(), StoreError> {
         let (schema, id) = (&self.base.schema, self.table_id::<R>()?);
-        match self.phase {
-            MigrationPhase::Migrating(version) => return self.check_in_migration::<R>(version),
-            MigrationPhase::Behind | MigrationPhase::AfterMigration => self.check_migrated()?,
-            MigrationPhase::Current => {}
+        if let Some(migration) = &self.view.migration {
+            return self.check_in_migration::<R>(migration.version);
+        }
+        if self.phase != MigrationPhase::Current {
+            self.check_migrated()?;
         }
         match schema.is_retired(id) {
             true => Err(other_version::<R>(schema.program_version)),

@@ -10,10 +10,8 @@ pub(super) enum MigrationPhase {
     Current,
     /// The transaction began on older data, or on a state with no commit yet.
     Behind,
-    /// The migration to this version is running.
-    Migrating(SchemaVersion),
-    /// A migration has run in this transaction, and may have failed.
-    AfterMigration,
+    /// A migration has begun in this transaction. It may be running, done or failed.
+    Attempted,
 }
 
 impl MigrationPhase {

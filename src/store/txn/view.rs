@@ -4,7 +4,7 @@ use std::fmt;
 use std::ops::{Bound, RangeBounds};
 use std::sync::{Arc, OnceLock};
 
-use super::migrating::MigrationReads;
+use super::migrating::RunningMigration;
 use super::{Draft, Revision, Tables};
 use crate::store::table::{IndexTree, Layered, Reuse};
 use crate::store::{
@@ -88,7 +88,7 @@ pub struct View {
     /// The cached result of [`View::converted`].
     pub(super) converted: OnceLock<Box<View>>,
     /// Present while a migration runs.
-    pub(super) migration_reads: Option<Box<MigrationReads>>,
+    pub(super) migration: Option<Box<RunningMigration>>,
 }
 
 /// # Rows: by key
@@ -99,7 +99,7 @@ impl View {
             base,
             draft,
             converted,
-            migration_reads: None,
+            migration: None,
         }
     }
 
