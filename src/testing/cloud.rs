@@ -106,10 +106,11 @@ impl Cloud {
     }
 
     /// Whether a stack may refuse a design, or fail on it, because a new entry of a removal list
-    /// does not identify exactly one member, or because a chain's members change templates.
+    /// does not identify exactly one member, or because a chain's member changes template while it
+    /// may have an object to keep.
     #[must_use]
-    pub fn may_refuse(&self, stack: &StackId, design: &Design) -> bool {
-        self.judge.may_refuse(stack, design)
+    pub fn may_refuse(&self, view: &View, stack: &StackId, design: &Design) -> bool {
+        self.judge.may_refuse(view, stack, design)
     }
 
     /// Checks that each record's object exists and was made for that record, and that each object

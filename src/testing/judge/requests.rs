@@ -1,6 +1,6 @@
 //! Tracks the requests that the judge is told about, and the rollbacks that follow from them.
 
-use super::model::{Direction, Evaluation, Evaluator, Health, Ledger, Listing, Objects};
+use super::model::{Direction, Evaluation, Evaluator, Health, Ledger, Listed, Listing, Objects};
 use super::model::{Reach, is_keyed, requested_policy};
 use super::state::{Judge, TrackedStack};
 use crate::testing::FindingKind::Unconverged;
@@ -54,7 +54,7 @@ impl Judge {
     }
 
     /// Whether the removal lists or the chains of a design give a stack a reason to refuse it, or to fail on it.
-    pub(crate) fn may_refuse(&self, stack: &StackId, design: &Design) -> bool {
+    pub(crate) fn may_refuse(&self, view: &View, stack: &StackId, design: &Design) -> bool {
         let Some(tracked) = self.stacks.get(stack) else {
             return false;
         };
@@ -66,7 +66,23 @@ impl Judge {
             traversal,
             evaluation: Evaluation::default(),
         };
-        evaluator.evaluate(design).swaps_chain_template || rosters.may_fail(traversal)
+        let swapped = evaluator.evaluate(design).swapped_members;
+        let is_shifted = |record: &&Listed| {
+            let mut inside =
+                (swapped.iter()).filter_map(|member| record.path.strip_prefix(&**member));
+            inside.any(|rest| rest.starts_with('/'))
+        };
+        let may_be_kept = |record: &Listed| {
+            let facts = self.ledger.records.get(&record.id);
+            let mut protection = facts.map(|facts| facts.protection).unwrap_or_default();
+            let requested = requested_policy(design, record, view, &tracked.listing);
+            protection.strengthen(requested, traversal.number);
+            protection.may_retain
+                || protection.policy != DeletionPolicy::Delete
+                || facts.is_some_and(|facts| facts.is_external)
+        };
+        let mut shifted = tracked.listing.records.iter().filter(is_shifted);
+        shifted.any(may_be_kept) || rosters.may_fail(traversal)
     }
 }
 

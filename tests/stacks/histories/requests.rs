@@ -57,11 +57,12 @@ impl History<'_> {
     }
 
     fn prepare(&self, ask: &Ask) -> Verdict<Prepared> {
-        let last = self.designs.last().unwrap();
+        let (view, last) = (self.state.snapshot(), self.designs.last().unwrap());
+        let may_refuse = |design| self.cloud.may_refuse(&view, &self.stack, design);
         let plain = |request: Request| Prepared {
             // A retry or a repair makes an earlier request again.
             is_doubtful: matches!(request, Request::Retry | Request::Repair)
-                && (self.designs.iter()).any(|design| self.cloud.may_refuse(&self.stack, design)),
+                && self.designs.iter().any(may_refuse),
             text: format!("{request:?}").to_lowercase(),
             request,
             spec: None,
@@ -80,9 +81,7 @@ impl History<'_> {
         let design = match draft {
             Draft::New(design) => design.clone(),
             Draft::Again(back) => pick(self.designs.iter().rev(), *back).unwrap().clone(),
-            Draft::Edited(seed) => {
-                last.edited(*seed, &self.state.snapshot(), &self.stack, &self.cloud)
-            }
+            Draft::Edited(seed) => last.edited(*seed, &view, &self.stack, &self.cloud),
         };
         let mut spec = design.spec()?.rollback(rollback);
         if timeout {
@@ -91,7 +90,7 @@ impl History<'_> {
         let options = [(rollback, ", with rollback"), (timeout, ", within 1 s")];
         let options = options.map(|(is_on, text)| if is_on { text } else { "" });
         Ok(Prepared {
-            is_doubtful: self.cloud.may_refuse(&self.stack, &design),
+            is_doubtful: may_refuse(&design),
             text: self
                 .log
                 .text(|| format!("update {design:?}{}", options.concat())),

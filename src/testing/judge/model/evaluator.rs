@@ -263,9 +263,10 @@ impl Evaluator<'_> {
             let path = path_in(&owner.path, &name);
             if let Some(member) = member.filter(|member| chain.shape(*member).nested().is_some()) {
                 let own_file = format!("-{}", file_name(member.letter()));
-                self.evaluation.swaps_chain_template |= (self.listing.at(&path)).any(|record| {
+                let is_swapped = (self.listing.at(&path)).any(|record| {
                     record.role == Role::Template && !record.resource_type.ends_with(&own_file)
                 });
+                (self.evaluation.swapped_members).extend(is_swapped.then(|| path.clone()));
             }
             let given = match member.map(|member| chain.shape(member)) {
                 Some(shape) => self.shape(

@@ -18,8 +18,8 @@ pub(crate) struct Evaluation {
     pub(crate) owners: BTreeMap<ResourceId, DeletionPolicy>,
     pub(crate) groups: Vec<ExpectedGroup>,
     pub(crate) chains: Vec<ExpectedChain>,
-    /// Whether a chain gives its other template to a member that has the first.
-    pub(crate) swaps_chain_template: bool,
+    /// The paths of the members that have one of their chain's templates, and get the other.
+    pub(crate) swapped_members: Vec<SmolStr>,
     /// The first path that no object serves yet. `None` means that the template may be reached.
     pub(crate) first_unserved: Option<SmolStr>,
 }
