@@ -19,12 +19,12 @@ pub struct Migration {
     version: SchemaVersion,
     steps: Vec<MigrationStep>,
     retirements: Vec<Retirement>,
-    targets: Vec<TargetCheck>,
+    targets: Vec<Introduction>,
 }
 
 type MigrationStep = Box<dyn Fn(&mut Transaction<'_>) -> Result<(), Error> + Send + Sync>;
 type Retirement = fn(&mut Schema, &mut Catalog, SchemaVersion) -> Result<(), StoreError>;
-type TargetCheck = fn(&Schema, SchemaVersion) -> Result<(), StoreError>;
+type Introduction = fn(&mut Schema, SchemaVersion) -> Result<(), StoreError>;
 
 impl Migration {
     /// Creates a migration with no steps. Number a program's migrations consecutively, from 1.
@@ -40,11 +40,15 @@ impl Migration {
     /// Inserts a `New` row for each `Old` one, and retires `Old`. The new rows may have other
     /// fields, another key and another table name. If two of them have the same key, the migration
     /// fails.
+    ///
+    /// The first migration that converts to `New` introduces that type, and no earlier migration
+    /// can use it. To move rows into a table that an earlier migration uses, call
+    /// [`run`](Self::run) and [`drop_table`](Self::drop_table).
     pub fn convert<Old: Record, New: Writable>(
         mut self,
         convert: impl Fn(&Old) -> New + Send + Sync + 'static,
     ) -> Self {
-        self.targets.push(check_target::<New>);
+        self.targets.push(introduce::<New>);
         self.drop_table::<Old>().run(move |tx| {
             let rows: Vec<Row<Old>> = tx.rows().cloned().collect();
             rows.iter().try_for_each(|row| tx.insert(convert(row)))
@@ -138,7 +142,8 @@ impl Migrations {
                 .try_for_each(|retire| retire(schema, catalog, version))?;
         }
         self.0.iter().try_for_each(|migration| {
-            (migration.targets.iter()).try_for_each(|check| check(schema, migration.version))
+            (migration.targets.iter())
+                .try_for_each(|introduce| introduce(schema, migration.version))
         })
     }
 }
@@ -158,7 +163,8 @@ fn retire<Old: Record>(
     Ok(())
 }
 
-fn check_target<New: Record>(schema: &Schema, version: SchemaVersion) -> Result<(), StoreError> {
+fn introduce<New: Record>(schema: &mut Schema, version: SchemaVersion) -> Result<(), StoreError> {
+    schema.introduce::<New>(version);
     schema.has_at::<New>(version).then_some(()).ok_or_else(|| {
         let (record, table) = (std::any::type_name::<New>(), New::TABLE);
         let reason = format!(

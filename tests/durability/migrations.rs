@@ -368,6 +368,19 @@ fn a_migration_that_reads_a_type_of_another_version_fails_and_drops_nothing() {
 }
 
 #[test]
+fn a_migration_that_reads_the_table_that_a_later_one_renames_to_fails() {
+    let too_early = first().run(|tx| tx.put(item(9, tx.count::<Server>() as _)));
+    let builder = State::builder().table::<Item>().table::<Server>();
+    let builder = builder.migration(too_early).migration(second());
+    let state = loaded(builder, &old_data().1);
+    let error = state.transact(|tx| tx.migrate()).unwrap_err().to_string();
+    assert!(
+        error.contains("Server") && error.contains("version 1 has no such type"),
+        "{error}"
+    );
+}
+
+#[test]
 fn migrations_that_do_not_fit_together_are_refused_when_the_state_is_built() {
     let next = || Migration::new(3);
     for (migration, reason) in [

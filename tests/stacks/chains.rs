@@ -118,11 +118,16 @@ fn a_retain_in_the_file_of_a_member_that_leaves_holds() {
     );
 }
 
-/// A chain of `db.yaml`, `cache.yaml` and `new.yaml`, which each name their one resource `A`.
+/// A chain whose templates each have a resource `A`. `db2.yaml` is the next version of `db.yaml`, and
+/// `logs.yaml` retains only another resource.
 fn services(types: Value, policy_of_db: &str) -> StackSpec {
     let chain = json!({"type": "OS::Heat::ResourceChain", "resources": types});
     let db = child(json!({"A": {"v": "db", "deletion_policy": policy_of_db}}));
+    let db2 = child(json!({"A": {"v": "db2", "deletion_policy": policy_of_db}}));
+    let logs = child(json!({"A": {"v": "logs"}, "B": {"deletion_policy": "Retain"}}));
     (spec(json!({"C": chain})).file("db.yaml", db))
+        .file("db2.yaml", db2)
+        .file("logs.yaml", logs)
         .file("cache.yaml", child(json!({"A": {"v": "cache"}})))
         .file("new.yaml", child(json!({"A": {"v": "new"}})))
 }
@@ -194,10 +199,85 @@ fn a_shift_of_a_hidden_list_is_refused_too() {
 }
 
 #[test]
-fn a_member_gets_another_template_if_it_has_nothing_to_keep_or_the_list_does_not_shift() {
+fn a_member_never_gets_a_template_that_weakens_a_policy_even_if_no_shift_shows() {
+    for types in [
+        json!(["new.yaml"]),
+        json!(["new.yaml", "db2.yaml"]),
+        json!(["new.yaml", "./db.yaml"]),
+        json!(["logs.yaml"]),
+    ] {
+        let mut world = World::created(services(json!(["db.yaml"]), "Retain"));
+        assert_eq!(world.update(services(types, "Retain")).run(), NOTHING);
+        assert!(
+            world.reason().contains("does not keep C/0/A"),
+            "{}",
+            world.reason()
+        );
+        world.delete().run();
+        assert_eq!(world.alive(), ["C/0/A-1"]);
+    }
+}
+
+#[test]
+fn a_member_cannot_take_the_template_of_a_neighbour_that_never_started() {
+    let mut world = World::created(services(json!(["db.yaml"]), "Retain"));
+    world.update(services(json!(["db2.yaml", "cache.yaml"]), "Retain"));
+    world.answer("update C/0/A-1", orchstate::Outcome::failed("no room"));
+    assert_eq!(
+        world
+            .update(services(json!(["cache.yaml"]), "Retain"))
+            .run(),
+        NOTHING
+    );
+    world.delete().run();
+    assert_eq!(world.alive(), ["C/0/A-1"]);
+}
+
+#[test]
+fn members_that_keep_objects_at_any_depth_take_a_new_version_one_at_a_time() {
+    let with = |types: Value| {
+        (services(types, "Retain").file("v1.yaml", child(json!({"A": {"type": "db.yaml"}}))))
+            .file("v2.yaml", child(json!({"A": {"type": "db2.yaml"}})))
+            .file("v3.yaml", child(json!({"A": {"type": "new.yaml"}})))
+    };
+    let mut world = World::created(with(json!(["v1.yaml", "v1.yaml"])));
+    assert_eq!(
+        world.update(with(json!(["v2.yaml", "v1.yaml"]))).run(),
+        ["update C/0/A/A-1"]
+    );
+    assert_eq!(
+        world.update(with(json!(["v2.yaml", "v2.yaml"]))).run(),
+        ["update C/1/A/A-1"]
+    );
+    assert_eq!(
+        world.update(with(json!(["v3.yaml", "v2.yaml"]))).run(),
+        NOTHING
+    );
+    assert!(
+        world.reason().contains("does not keep C/0/A/A"),
+        "{}",
+        world.reason()
+    );
+}
+
+#[test]
+fn a_refused_shift_leaves_no_policy_on_the_neighbours_object() {
+    for types in [
+        json!(["db.yaml", "cache.yaml"]),
+        json!(["db.yaml", "new.yaml"]),
+    ] {
+        let mut world = World::created(services(json!(["cache.yaml", "db.yaml"]), "Retain"));
+        assert_eq!(world.update(services(types, "Retain")).run(), NOTHING);
+        world.delete().run();
+        assert_eq!(world.alive(), ["C/1/A-1"]);
+    }
+}
+
+#[test]
+fn a_member_gets_another_template_if_it_has_nothing_to_keep_or_keeps_it_as_before() {
     for (policy, types) in [
         ("Delete", json!(["cache.yaml"])),
-        ("Retain", json!(["new.yaml", "cache.yaml"])),
+        ("Retain", json!(["db2.yaml", "cache.yaml"])),
     ] {
         let mut world = World::created(services(json!(["db.yaml", "cache.yaml"]), policy));
         let actions = world.update(services(types, policy)).run();

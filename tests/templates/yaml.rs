@@ -347,6 +347,10 @@ fn a_slip_that_would_show_a_hidden_parameter_is_refused() {
             "could show",
         ),
         (
+            "parameters: {p: HIDDEN}\nparameters: {}\nparameters: {p: {type: string}}",
+            "could show",
+        ),
+        (
             "parameters: {p: {type: string, hidden: true, hidden: false}}",
             "could show",
         ),

@@ -36,6 +36,9 @@ pub enum CharmFault {
     /// Two of the files have one name, so they may belong to two charms.
     #[error("another file of that name was given too")]
     SecondFile,
+    /// Two folders of the same depth each hold a charm.
+    #[error("the files of a charm in another folder were given too")]
+    SecondCharm,
     /// A file is not YAML of the right shape.
     #[error(transparent)]
     File(#[from] FileFault),

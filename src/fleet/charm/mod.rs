@@ -1,6 +1,8 @@
 //! Charms: what they declare, their options, and moving an application from one to another.
 
 mod error;
+#[cfg(feature = "yaml")]
+mod folder;
 mod id;
 mod option;
 mod options;

@@ -1,7 +1,6 @@
 //! Reading a charm from its YAML files.
 
-use std::collections::BTreeSet;
-
+use super::folder::{CharmFile, own_files};
 use super::{Charm, CharmError, CharmFault, OptionSpec, OptionType};
 use crate::fleet::file::document::{self, Fields};
 use crate::fleet::{Endpoint, EndpointId, FileFault, FleetError, Role, Scope, TaskSpec};
@@ -19,9 +18,11 @@ impl Charm {
 
     /// Reads a charm from the paths and texts of its files. The files must include `metadata.yaml`
     /// or `charmcraft.yaml`. Options come from `config.yaml` and tasks from `actions.yaml`, or else
-    /// both come from `charmcraft.yaml`. Other files and unknown keys are ignored, and so are the
-    /// files of a charm in a deeper folder, such as a charm for its tests. No file holds the
+    /// both come from `charmcraft.yaml`. Other files and unknown keys are ignored. No file holds the
     /// revision, so set it with [`with_revision`](Self::with_revision).
+    ///
+    /// You can pass every file of a repository. The charm's folder is the shallowest one whose
+    /// metadata has a name, and only the files in that folder or above it are read.
     ///
     /// ```
     /// use orchstate::fleet::Charm;
@@ -48,20 +49,17 @@ impl Charm {
         };
         let files = files
             .into_iter()
-            .filter(|(path, _)| Self::FILES.contains(&folder_and_name(path.as_ref()).1))
-            .map(|(path, text)| (path.as_ref().to_owned(), document::one(text.as_ref())));
+            .filter_map(|(path, text)| CharmFile::parse(path.as_ref(), text.as_ref()));
         let files = Vec::from_iter(files);
-        let inner = inner_charms(&files);
+        let own = own_files(&files).map_err(|path| unnamed(Some(path), CharmFault::SecondCharm))?;
         let mut found = [None, None, None, None];
-        for (path, parsed) in &files {
-            let (path, (folder, name)) = (path.as_str(), folder_and_name(path));
-            let slot = (Self::FILES.iter().zip(&mut found)).find(|entry| *entry.0 == name);
-            if let Some((_, slot)) = slot.filter(|_| !inner.contains(folder)) {
-                let node =
-                    (parsed.as_ref()).map_err(|fault| unnamed(Some(path), fault.clone().into()))?;
-                if slot.replace((path, node)).is_some() {
-                    return Err(unnamed(Some(path), CharmFault::SecondFile));
-                }
+        for file in own {
+            let path = file.path.as_str();
+            let node = (file.parsed.as_ref())
+                .map_err(|fault| unnamed(Some(path), fault.clone().into()))?;
+            let slot = (Self::FILES.iter().zip(&mut found)).find(|entry| *entry.0 == file.name);
+            if slot.is_some_and(|(_, slot)| slot.replace((path, node)).is_some()) {
+                return Err(unnamed(Some(path), CharmFault::SecondFile));
             }
         }
         let [metadata, config, unified, actions] = found;
@@ -96,27 +94,6 @@ impl Charm {
             .and_then(|config| with_options(charm, config))
             .map_err(|fault| empty.refuse(Some(file), fault))
     }
-}
-
-const SEPARATORS: [char; 2] = ['/', '\\'];
-
-/// Splits a path after its last separator.
-fn folder_and_name(path: &str) -> (&str, &str) {
-    path.split_at(path.rfind(SEPARATORS).map_or(0, |at| at + 1))
-}
-
-/// The folders that hold a named charm, and lie deeper than another that does.
-fn inner_charms(files: &[(String, Result<Node, FileFault>)]) -> BTreeSet<&str> {
-    let named = files.iter().filter_map(|(path, parsed)| {
-        let (folder, name) = folder_and_name(path);
-        let is_metadata = matches!(name, "metadata.yaml" | "charmcraft.yaml");
-        (is_metadata && parsed.as_ref().ok()?.get("name").is_some()).then_some(folder)
-    });
-    let mut folders = BTreeSet::from_iter(named);
-    let depth = |folder: &str| folder.trim_start_matches("./").matches(SEPARATORS).count();
-    let top = folders.iter().map(|folder| depth(folder)).min();
-    folders.retain(|folder| Some(depth(folder)) > top);
-    folders
 }
 
 fn with_metadata(mut charm: Charm, fields: &Fields<'_>) -> Result<Charm, CharmFault> {

@@ -32,6 +32,8 @@ pub(crate) struct Schema {
     codecs: Vec<Box<dyn AnyCodec>>,
     origins: Vec<Origin>,
     ids: FxHashMap<TypeId, TableId>,
+    /// The version of the first migration that converts rows to a record type.
+    introduced: FxHashMap<TypeId, SchemaVersion>,
     /// The record types whose changes a transaction tracks for `on_change`.
     tracked: FxHashSet<TypeId>,
     settings: FxHashMap<TypeId, Box<dyn Any + Send + Sync>>,
@@ -68,6 +70,11 @@ impl Schema {
         self.insert::<R>(None, Origin::Retired(version));
     }
 
+    /// Notes that the migration to `version` converts rows to `R`. Call this in order of version.
+    pub(crate) fn introduce<R: Record>(&mut self, version: SchemaVersion) {
+        self.introduced.entry(TypeId::of::<R>()).or_insert(version);
+    }
+
     fn insert<R: Record>(&mut self, packing: Option<Packing<R>>, origin: Origin) -> &mut Self {
         if self.id::<R>().is_none() {
             let at = self.empty.partition_point(|table| table.name() < R::TABLE);
@@ -93,7 +100,8 @@ impl Schema {
 
     /// Whether `R` is the record type of its table in data of `version`.
     pub(crate) fn has_at<R: Record>(&self, version: SchemaVersion) -> bool {
-        (self.id::<R>()).is_some_and(|id| self.id_at(R::TABLE, version) == Some(id))
+        (self.introduced.get(&TypeId::of::<R>())).is_none_or(|first| *first <= version)
+            && (self.id::<R>()).is_some_and(|id| self.id_at(R::TABLE, version) == Some(id))
     }
 
     #[inline]

@@ -247,14 +247,47 @@ fn a_walk_of_a_charms_folder_gives_that_charm_in_any_order() {
         ("./src/config.yaml", "options: {title: {}}"),
     ];
     assert_eq!(Charm::from_files(reactive).unwrap().options().len(), 1);
-    let two = refusal(&[
-        ("a/metadata.yaml", "name: a"),
-        ("b/metadata.yaml", "name: b"),
-    ]);
-    assert!(
-        two.contains("b/metadata.yaml") && two.contains("another file"),
-        "{two}"
-    );
+}
+
+#[test]
+fn a_file_below_or_beside_a_charms_folder_is_not_the_charms() {
+    const OPTIONS: &str = "options: {title: {}}";
+    for stranger in [
+        ("wiki/tests/data/config.yaml", OPTIONS),
+        ("wiki/templates/config.yaml", "{% if x %}\na: {{ b }}"),
+        ("wiki/tests/dummy/metadata.yaml", "name: {{ n }}\n{% x %}"),
+        ("wiki/src/metadata.yaml", "name: other"),
+        (".github/config.yaml", OPTIONS),
+    ] {
+        let charm = Charm::from_files([stranger, ("wiki/charmcraft.yaml", "name: wiki")]);
+        assert_eq!(charm.unwrap(), Charm::new("wiki"), "{stranger:?}");
+    }
+}
+
+#[test]
+fn a_reactive_charm_is_read_from_src_even_if_its_build_file_has_its_name() {
+    let files = [
+        ("charmcraft.yaml", "name: wiki"),
+        ("src/metadata.yaml", "{name: wiki, provides: {web: http}}"),
+        ("src/config.yaml", "options: {title: {}}"),
+    ];
+    let charm = Charm::from_files(files).unwrap();
+    assert_eq!((charm.endpoints().len(), charm.options().len()), (1, 1));
+}
+
+#[test]
+fn two_charms_side_by_side_or_two_files_of_one_name_are_refused() {
+    for (second, words) in [
+        ("b/metadata.yaml", "another folder"),
+        ("b/charmcraft.yaml", "another folder"),
+        ("./a/metadata.yaml", "another file"),
+    ] {
+        let refusal = refusal(&[("a/metadata.yaml", "name: a"), (second, "name: b")]);
+        assert!(
+            refusal.contains(second) && refusal.contains(words),
+            "{refusal}"
+        );
+    }
 }
 
 #[test]

@@ -3,7 +3,7 @@
 
 use crate::stack::converge::nested::history::StoredHistory;
 use crate::stack::converge::nested::removals::roll_of;
-use crate::stack::converge::nested::shift::harmful_shift;
+use crate::stack::converge::nested::shift::harmful_change;
 use crate::stack::model::{Member, NestedStack};
 use crate::stack::template::{
     Bound, Budget, Group, Identity, Kind, Library, Owner, Purpose, Removals, Scope, Secrecy,
@@ -16,7 +16,7 @@ pub(crate) struct Expansion {
     pub(crate) bound: Bound,
     pub(crate) removals: Removals,
     /// Why the new members might cost an object: a group's removal list could remove the wrong
-    /// member, or a chain's list has shifted.
+    /// member, or a chain's member could lose its protection with its template.
     pub(crate) refusal: Option<TemplateError>,
 }
 
@@ -80,8 +80,8 @@ impl Expander<'_> {
         let mut bound = scope.bind_nested(owner, Some((group, &names)), budget)?;
         (bound.definitions.iter_mut()).for_each(|member| member.is_uncertain |= group.is_partial());
         let chain = self.nested.filter(|_| owner.definition.kind == Kind::Chain);
-        let shift = || harmful_shift(self.view, &scope, chain?, &bound.definitions);
-        let refusal = refusal.or_else(shift);
+        let change = || harmful_change(self.view, &scope, chain?, &bound.definitions);
+        let refusal = refusal.or_else(change);
         Ok(Expansion {
             bound,
             removals,

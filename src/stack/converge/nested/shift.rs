@@ -1,75 +1,113 @@
-//! Stops an edit of a chain's list from giving a retained object to another member's template.
+//! Stops an edit of a chain's list from costing an object that is to be kept.
 //!
 //! A member is identified by its position. Adding or removing a type therefore updates each later
-//! nested stack to its neighbour's template, whose policies then replace its own.
+//! nested stack to its neighbour's template, whose policies then replace its own. Such a shift does
+//! not always show in the types, so no change of template may weaken a policy.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use smol_str::SmolStr;
 
-use crate::stack::model::{NestedStack, Object};
-use crate::stack::template::{Definition, DeletionPolicy, Kind, Scope, name_of};
+use crate::stack::converge::objects::policies_under;
+use crate::stack::model::{NestedStack, Object, Policy};
+use crate::stack::template::{Definition, DeletionPolicy, Kind, Purpose, Scope, name_of};
 use crate::stack::{Phase, Resource, TemplateFault};
 use crate::store::View;
 
-/// Finds the first member of a chain that has an object to keep, and either gets another member's
-/// template or passes its own on.
-pub(super) fn harmful_shift(
+/// The template of each member of a chain that is a nested stack, by the member's path.
+type MemberTemplates = BTreeMap<SmolStr, SmolStr>;
+
+/// The paths of the members that the templates in `listed` would give another member's template, or
+/// whose own template would pass to another member.
+pub(in crate::stack::converge) fn shifted_members(
+    view: &View,
+    chain: &NestedStack,
+    listed: &MemberTemplates,
+) -> BTreeSet<SmolStr> {
+    let stored = stored_templates(view, chain);
+    let arriving = BTreeSet::from_iter(difference(listed, &stored).map(|(_, file)| file));
+    let leaving = BTreeSet::from_iter(difference(&stored, listed).map(|(_, file)| file));
+    let shifted = difference(listed, &stored).filter(|(path, new)| {
+        (stored.get(*path)).is_some_and(|old| arriving.contains(old) || leaving.contains(new))
+    });
+    shifted.map(|(path, _)| path.clone()).collect()
+}
+
+/// Finds the first member of a chain that has an object to keep, and is either shifted or gets a
+/// template that would weaken the object's policy.
+pub(super) fn harmful_change(
     view: &View,
     scope: &Scope<'_>,
     chain: &NestedStack,
     members: &[Definition],
 ) -> Option<TemplateFault> {
-    let before = stored_templates(view, chain);
+    let kept_under = |member: &Definition| {
+        Vec::from_iter(
+            Resource::under(view, chain.root, &member.name)
+                .filter_map(|record| Some((&record.name, keeping_policy(view, record)?))),
+        )
+    };
+    let stored = stored_templates(view, chain);
     let nested = members.iter().filter(|new| new.kind == Kind::Template);
-    let after = BTreeMap::from_iter(nested.map(|new| (&new.name, new)));
-    let stays = |path: &SmolStr, file: &SmolStr| {
-        before.get(path) == Some(&file)
-            && after
-                .get(path)
-                .is_some_and(|new| new.resource_type == *file)
-    };
-    let changed = || (after.values()).filter(|new| !stays(&new.name, &new.resource_type));
-    let arriving = BTreeSet::from_iter(changed().map(|new| &new.resource_type));
-    let leaving = before.iter().filter(|(path, file)| !stays(path, file));
-    let leaving = BTreeSet::from_iter(leaving.map(|(_, file)| *file));
-    let in_use = BTreeSet::from_iter(before.values().copied());
+    let changed = (nested.clone())
+        .filter(|new| (stored.get(&new.name)).is_some_and(|old| *old != new.resource_type));
+    let at_risk = Vec::from_iter(changed.filter(|new| !kept_under(new).is_empty()));
+    if at_risk.is_empty() {
+        return None;
+    }
 
-    let is_shifted = |new: &Definition, old: &SmolStr| {
-        arriving.contains(old)
-            || leaving.contains(&new.resource_type)
-            // Members may take up a new version of their template one at a time.
-            || (in_use.contains(&new.resource_type) && !declares_policy(scope, new))
+    let listed = nested.map(|new| (new.name.clone(), new.resource_type.clone()));
+    let shifted = shifted_members(view, chain, &listed.collect());
+    if let Some(harmed) = at_risk.iter().find(|new| shifted.contains(&new.name)) {
+        let member = name_of(&harmed.name).to_owned();
+        return Some(TemplateFault::ShiftedMember { member });
+    }
+
+    let coming = policies_under(view, chain.root, scope.library, at_risk.iter().copied());
+    let is_weakened = |path: &SmolStr, policy: Policy| match coming.get(path) {
+        // An object that leaves its template is removed under the policy that it has.
+        None => false,
+        Some(Some(new)) => new.or_safer(policy.in_force()) != *new,
+        Some(None) => {
+            policy.value != DeletionPolicy::Delete && scope.purpose == Purpose::Deployment
+        }
     };
-    let harmed = changed().find(|new| {
-        (before.get(&new.name)).is_some_and(|old| is_shifted(new, old))
-            && Resource::under(view, chain.root, &new.name).any(|record| is_kept(view, record))
-    })?;
-    let member = name_of(&harmed.name).to_owned();
-    Some(TemplateFault::ShiftedMember { member })
+    at_risk.iter().find_map(|new| {
+        let (path, _) = (kept_under(new).into_iter())
+            .find(|(path, policy)| !policy.is_by_host() && is_weakened(path, *policy))?;
+        Some(TemplateFault::WeakenedPolicy {
+            member: name_of(&new.name).to_owned(),
+            resource: path.to_string(),
+        })
+    })
 }
 
-/// The template of each member that has a nested stack, by path. The type is read from the object,
-/// because the record masks a hidden one.
-fn stored_templates<'v>(view: &'v View, chain: &NestedStack) -> BTreeMap<&'v SmolStr, &'v SmolStr> {
+/// The entries of `one` that `other` lacks, or has with another template.
+fn difference<'a>(
+    one: &'a MemberTemplates,
+    other: &'a MemberTemplates,
+) -> impl Iterator<Item = (&'a SmolStr, &'a SmolStr)> {
+    (one.iter()).filter(|(path, file)| other.get(*path) != Some(file))
+}
+
+/// The templates that the members have now. The type is read from the object, because the record
+/// masks a hidden one.
+fn stored_templates(view: &View, chain: &NestedStack) -> MemberTemplates {
     (view.lookup(Resource::LIVE_BY_OWNER, &chain.owner))
         .filter(|record| record.notes.kind == Kind::Template)
         .filter(|record| record.state != Phase::INIT_COMPLETE)
         .filter_map(|record| {
             let object = Object::get(view, record.object())?;
-            Some((&record.name, &object.resource_type))
+            Some((record.name.clone(), object.resource_type.clone()))
         })
         .collect()
 }
 
-fn is_kept(view: &View, record: &Resource) -> bool {
+/// The policy of a record's object, if the object may exist and a delete would keep it.
+fn keeping_policy(view: &View, record: &Resource) -> Option<Policy> {
     let exists = record.is_live() && (record.physical_id.is_some() || record.is_busy());
-    let object = Object::get(view, record.object()).filter(|_| exists);
-    object.is_some_and(|object| object.policy.in_force() != DeletionPolicy::Delete)
-}
-
-fn declares_policy(scope: &Scope<'_>, member: &Definition) -> bool {
-    let file = member.nesting.as_ref().map(|nesting| &nesting.file);
-    let template = file.and_then(|file| scope.library.template(file, scope.limits).ok());
-    template.is_some_and(|template| template.may_keep_objects())
+    let policy = Object::get(view, record.object())
+        .filter(|_| exists)?
+        .policy;
+    (policy.in_force() != DeletionPolicy::Delete).then_some(policy)
 }

@@ -4,16 +4,17 @@
 //! The walk follows the stored records rather than the template's expansion. It therefore reaches
 //! the members that a request removes, and the contents of owners that the request switches off.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use smol_str::SmolStr;
 
 use crate::Error;
+use crate::stack::converge::nested::shift::shifted_members;
 use crate::stack::converge::traversal::Traversal;
 use crate::stack::model::{InService, Member, NestedStack, Object};
 use crate::stack::template::{
     Budget, Cover, Covers, Identity, Kind, Library, Owner, Precheck, Purpose, Resolved, Scope,
-    StoredNames, Tolerance, owner_of, owners_and_values,
+    StoredNames, Targets, Tolerance, owner_of, owners_and_values, owners_of,
 };
 use crate::stack::{DeletionPolicy, Resource, StackId, StackLimits, TemplateError, TemplateFault};
 use crate::store::{Row, View};
@@ -27,18 +28,8 @@ impl Traversal<'_, '_> {
             self.request.policies_read_attributes = false;
             return Ok(());
         };
-        let limits = view.setting::<StackLimits>();
-        let budget = Budget::new(limits.template_bytes);
         let stored = InService::new(view, stack, None).or_stored();
-        let mut walk = PolicyWalk {
-            view,
-            stack,
-            library: &template.library,
-            precheck: Precheck::new(limits, &stored, budget),
-            found: Vec::new(),
-            secrets: BTreeSet::new(),
-            suspects: Vec::new(),
-        };
+        let mut walk = PolicyWalk::new(view, stack, &template.library, &stored);
         let defined = Member::in_root(view, stack).map(|member| &*member.definition);
         walk.visit(defined.chain(&template.dormant), false);
         self.request.policies_read_attributes = walk.precheck.has_read && !walk.found.is_empty();
@@ -61,6 +52,26 @@ impl Traversal<'_, '_> {
     }
 }
 
+/// The policy that the templates of `owners` give to each stored resource that they still define, by
+/// path. The policy is `None` where it cannot be evaluated.
+pub(in crate::stack::converge) fn policies_under<'d>(
+    view: &View,
+    stack: StackId,
+    library: &Library,
+    owners: impl Iterator<Item = &'d Cover>,
+) -> BTreeMap<SmolStr, Option<DeletionPolicy>> {
+    let stored = InService::new(view, stack, None).or_stored();
+    let mut walk = PolicyWalk::new(view, stack, library, &stored);
+    walk.covers_all = true;
+    walk.visit(owners, false);
+    let mut policies = BTreeMap::new();
+    for (path, policy) in walk.found {
+        let safest = policies.entry(path).or_insert(policy);
+        *safest = (safest.zip(policy)).map(|(one, other)| one.or_safer(other));
+    }
+    policies
+}
+
 impl StoredNames {
     pub(crate) fn add(&mut self, view: &View, record: &Resource) {
         self.names.insert(record.name().into());
@@ -75,6 +86,8 @@ struct PolicyWalk<'a> {
     stack: StackId,
     library: &'a Library,
     precheck: Precheck<'a>,
+    /// Whether `found` also gets the resources that have no policy.
+    covers_all: bool,
     /// The policy for each path, or `None` where it cannot be evaluated.
     found: Vec<(SmolStr, Option<DeletionPolicy>)>,
     /// The stored values of the parameters that have become hidden, and the records that may have
@@ -83,7 +96,21 @@ struct PolicyWalk<'a> {
     suspects: Vec<Row<Resource>>,
 }
 
-impl PolicyWalk<'_> {
+impl<'a> PolicyWalk<'a> {
+    fn new(view: &'a View, stack: StackId, library: &'a Library, stored: &'a dyn Targets) -> Self {
+        let limits = view.setting::<StackLimits>();
+        Self {
+            view,
+            stack,
+            library,
+            precheck: Precheck::new(limits, stored, Budget::new(limits.template_bytes)),
+            covers_all: false,
+            found: Vec::new(),
+            secrets: BTreeSet::new(),
+            suspects: Vec::new(),
+        }
+    }
+
     /// Collects the policies beneath the owners in `definitions`. `is_read` says whether a policy
     /// may depend on the outputs of the stack that has these definitions.
     fn visit<'d>(&mut self, definitions: impl Iterator<Item = &'d Cover>, is_read: bool) {
@@ -113,6 +140,7 @@ impl PolicyWalk<'_> {
             };
             let mut stored = StoredNames {
                 is_read: is_read || read.contains(path),
+                covers_all: self.covers_all,
                 ..StoredNames::default()
             };
             let inside = beneath(path).filter(|record| owner_of(&record.name) == Some(path));
@@ -121,6 +149,7 @@ impl PolicyWalk<'_> {
                 Ok(Ok(Covers {
                     resources,
                     former,
+                    listed,
                     outputs,
                 })) => {
                     self.visit(former.iter(), false);
@@ -129,7 +158,17 @@ impl PolicyWalk<'_> {
                     };
                     let written = (resources.iter()).filter(|_| definition.kind == Kind::Template);
                     (self.found).extend(written.map(|cover| (cover.name.clone(), policy(cover))));
+                    let first = self.found.len();
                     self.visit(resources.iter(), stored.is_read);
+                    if !listed.is_empty() {
+                        // The objects of a shifted member are not those that its new template means.
+                        let shifted = shifted_members(view, nested, &listed);
+                        let mut inner = self.found.split_off(first);
+                        inner.retain(|(path, _)| {
+                            owners_of(path).all(|owner| !shifted.contains(owner))
+                        });
+                        self.found.extend(inner);
+                    }
                     if stored.is_read && definition.kind == Kind::Template {
                         self.precheck.add_outputs(path, outputs);
                     }

@@ -7,3 +7,5 @@ mod identity;
 mod loss;
 mod policy;
 mod uses;
+
+pub(super) use cover::policies_under;

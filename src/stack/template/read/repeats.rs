@@ -67,7 +67,7 @@ fn harm(kind: DocumentKind, path: &[String], [earlier, later]: &[Node; 2]) -> Op
         (Template, ["resources", _, "type" | "condition"]) => Some(LOSS),
         (Template, ["resources", _, "deletion_policy" | "external_id", ..]) => Some(LOSS),
         (Template, ["parameters"]) => {
-            (!names_of(earlier, true).is_disjoint(&names_of(later, false))).then_some(LEAK)
+            (!hidden_names(earlier).is_subset(&hidden_names(later))).then_some(LEAK)
         }
         (Template, ["parameters", _]) => (is_hidden(earlier) && !is_hidden(later)).then_some(LEAK),
         (Template, ["parameters", _, "hidden"]) => Some(LEAK),
@@ -75,9 +75,8 @@ fn harm(kind: DocumentKind, path: &[String], [earlier, later]: &[Node; 2]) -> Op
     }
 }
 
-/// The names of the parameters in a section that are hidden, or of those that are not.
-fn names_of(section: &Node, hidden: bool) -> BTreeSet<&str> {
+fn hidden_names(section: &Node) -> BTreeSet<&str> {
     let declared = section.entries().unwrap_or_default().iter();
-    let chosen = declared.filter(|(_, definition)| is_hidden(definition) == hidden);
-    chosen.map(|(name, _)| name.as_str()).collect()
+    let hidden = declared.filter(|(_, definition)| is_hidden(definition));
+    hidden.map(|(name, _)| name.as_str()).collect()
 }

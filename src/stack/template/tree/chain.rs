@@ -1,5 +1,7 @@
 //! `OS::Heat::ResourceChain`.
 
+use std::collections::BTreeMap;
+
 use smol_str::{SmolStr, ToSmolStr};
 
 use super::member::{MemberSettings, field, section};
@@ -9,7 +11,7 @@ use crate::stack::template::TemplateFault;
 use crate::stack::template::declare::boolean;
 use crate::stack::template::error::malformed;
 use crate::stack::template::eval::owned::{name_of, path_in};
-use crate::stack::template::eval::{Definition, Inputs, Kind, Owner, Scope};
+use crate::stack::template::eval::{Definition, Inputs, Kind, Owner, Purpose, Scope};
 use crate::stack::template::footprint::{self, Budget};
 
 /// A chain's parsed properties. A field is `None` if its value is not known yet.
@@ -99,6 +101,24 @@ impl<'a> Chain<'a> {
             Ok(member)
         });
         members.collect()
+    }
+
+    /// The template of each member that the list makes a nested stack, by path.
+    pub(super) fn listed_templates(&self, scope: &Scope<'_>) -> BTreeMap<SmolStr, SmolStr> {
+        // A scope for policies would serve a member that is switched off with its former template.
+        let scope = Scope {
+            purpose: Purpose::Precheck,
+            identity: scope.identity.clone(),
+            ..*scope
+        };
+        let listed = (0_u64..).zip(self.types.unwrap_or_default());
+        let templates = listed.filter_map(|(index, written)| {
+            let name = index.to_smolstr();
+            let served = scope.serve(&name, written.as_str()?).ok()?;
+            (served.kind == Kind::Template)
+                .then(|| (path_in(scope.path(), &name), served.resource_type))
+        });
+        templates.collect()
     }
 
     /// Defines the members that had another template, with the type that their records have. A

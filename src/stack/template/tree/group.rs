@@ -177,17 +177,10 @@ impl<'a> Group<'a> {
         Ok(members)
     }
 
-    /// Defines each of a chain's `members` that had another template as it was with that template.
-    pub(super) fn former_members(
-        &self,
-        members: &[Definition],
-        owner: Owner<'_>,
-        scope: &Scope<'_>,
-        budget: &mut Budget,
-    ) -> Result<Vec<Definition>, TemplateFault> {
+    pub(super) fn as_chain(&self) -> Option<&Chain<'_>> {
         match &self.source {
-            MemberSource::Copies(_) => Ok(Vec::new()),
-            MemberSource::Chain(chain) => chain.former_members(members, owner, scope, budget),
+            MemberSource::Copies(_) => None,
+            MemberSource::Chain(chain) => Some(chain),
         }
     }
 

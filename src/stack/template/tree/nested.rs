@@ -32,8 +32,11 @@ impl Scope<'_> {
             let names = Vec::from_iter(numbers.filter(wanted).cloned());
             let members = group.members(&names, owner, self, budget);
             covers.resources = members.map_err(|fault| self.refuse(fault))?;
-            let former = group.former_members(&covers.resources, owner, self, budget);
-            covers.former = former.map_err(|fault| self.refuse(fault))?;
+            if let Some(chain) = group.as_chain() {
+                let former = chain.former_members(&covers.resources, owner, self, budget);
+                covers.former = former.map_err(|fault| self.refuse(fault))?;
+                covers.listed = chain.listed_templates(self);
+            }
         }
         Ok(covers)
     }

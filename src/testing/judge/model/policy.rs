@@ -52,7 +52,7 @@ pub(crate) struct RequestedPolicy {
 
 /// Finds the policy that a design has for a record. The search enters any member of a group, a
 /// member that is leaving a chain, and owners that are switched off. A chain's member that changes
-/// type has the policies of both its templates.
+/// type has the policies of both its templates, or only of its former one if it is shifted.
 pub(crate) fn requested_policy(
     design: &Design,
     record: &Listed,
@@ -97,11 +97,13 @@ fn policy_along(
             let Some(index) = names.next().and_then(|name| name.parse::<usize>().ok()) else {
                 break;
             };
+            let chain_path = path.clone();
             path = path_in(&path, &index.to_string());
             let mut label = "*";
             if let Shape::Chain(chain) = shape {
                 let listed = chain.members.get(index).copied().flatten();
-                let listed = listed.filter(|_| formers & 1 == 0);
+                let is_shifted = || is_shifted(chain, index, &chain_path, &file, listing);
+                let listed = listed.filter(|_| formers & 1 == 0 && !is_shifted());
                 formers >>= 1;
                 let former = || former_type(chain, &path, &file, listing);
                 let Some(member) = listed.or_else(former) else {
@@ -124,6 +126,26 @@ fn policy_along(
         (template, owner) = (&nested.template, path);
     }
     RequestedPolicy::default()
+}
+
+/// Whether a member of the chain at `path` gets a template that another member gives up, or passes
+/// its own on to another member.
+fn is_shifted(chain: &Chain, index: usize, path: &str, file: &str, listing: &Listing) -> bool {
+    let change_at = |index: usize| {
+        let listed = chain.members.get(index).copied().flatten();
+        let listed = listed.filter(|member| chain.shape(*member).nested().is_some());
+        let stored = former_type(chain, &path_in(path, &index.to_string()), file, listing);
+        (stored != listed).then_some((stored, listed))
+    };
+    let Some((Some(old), Some(new))) = change_at(index) else {
+        return false;
+    };
+    let stored = (listing.records.iter()).filter_map(|record| {
+        let name = record.path.strip_prefix(path)?.strip_prefix('/')?;
+        name.parse().ok()
+    });
+    let mut changes = (0..chain.members.len()).chain(stored).filter_map(change_at);
+    changes.any(|(leaving, arriving)| leaving == Some(new) || arriving == Some(old))
 }
 
 /// The former type of a chain's member, if the request still has the file of that type.

@@ -9,13 +9,12 @@ use super::define::{former_object_policy, output, section};
 use super::evaluator::{CallMode, Evaluator};
 use super::stopped::Stopped;
 use crate::stack::data::Data;
-use crate::stack::template::declare::ExprNode;
 use crate::stack::template::eval::definition::{BoundOutput, Definition, Kind, Secrecy, Served};
 use crate::stack::template::eval::owned::path_in;
 use crate::stack::template::eval::program::Program;
 use crate::stack::template::eval::scope::{History, Scope};
 use crate::stack::template::footprint::Budget;
-use crate::stack::template::{Expr, ResourceSpec, Template, TemplateError, TemplateSite};
+use crate::stack::template::{ResourceSpec, Template, TemplateError, TemplateSite};
 
 /// A partial definition of a resource, evaluated as if it were enabled. It has only what deletion
 /// policies depend on: the resource's own policy, and the properties of an owner or a value. An
@@ -30,6 +29,8 @@ pub(crate) struct Covers {
     pub(crate) resources: Vec<Cover>,
     /// The members of a chain that are leaving their templates, each with the template that it had.
     pub(crate) former: Vec<Cover>,
+    /// The template that a chain lists for each member, by path. It has the new members too.
+    pub(crate) listed: BTreeMap<SmolStr, SmolStr>,
     /// The outputs, sorted by name. Empty unless [`StoredNames::is_read`] is set.
     pub(crate) outputs: Vec<BoundOutput>,
 }
@@ -42,6 +43,8 @@ pub(crate) struct StoredNames {
     pub(crate) owners: BTreeMap<SmolStr, SmolStr>,
     /// Whether a policy may depend on the stack's outputs.
     pub(crate) is_read: bool,
+    /// Whether the resources without a policy get a cover too.
+    pub(crate) covers_all: bool,
 }
 
 impl History for StoredNames {
@@ -57,17 +60,6 @@ impl Template {
             .map(|(name, spec)| (name.into(), spec.resource_type.as_str().into()))
     }
 
-    /// Whether any resource has an external id, or a policy that may not be `Delete`.
-    pub(crate) fn may_keep_objects(&self) -> bool {
-        let is_delete = |policy: &Expr| match &policy.node {
-            ExprNode::Data(word) => word == "Delete" || word == "delete",
-            _ => false,
-        };
-        (self.resources.values()).any(|spec| {
-            spec.external_id.is_some() || !spec.deletion_policy.as_ref().is_none_or(is_delete)
-        })
-    }
-
     /// Computes the covers for the `stored` resources. `given` maps parameter names to values.
     pub(crate) fn covers(
         &self,
@@ -79,7 +71,7 @@ impl Template {
         let had_contents = |name: &str| scope.history.former_type(name).is_some();
         let is_wanted = |name: &str, spec: &ResourceSpec| {
             let has_policy = spec.deletion_policy.is_some() || spec.external_id.is_some();
-            stored.names.contains(name) && (has_policy || had_contents(name))
+            stored.names.contains(name) && (has_policy || stored.covers_all || had_contents(name))
         };
         if !stored.is_read && !(self.resources.iter()).any(|(name, spec)| is_wanted(name, spec)) {
             return Ok(Covers::default());
