@@ -139,6 +139,7 @@ fn a_shift_that_would_give_a_retained_object_to_another_template_fails_and_chang
         ("Retain", json!(["cache.yaml"])),
         ("Retain", json!(["cache.yaml", "db.yaml"])),
         ("Retain", json!(["cache.yaml", "cache.yaml"])),
+        ("Retain", json!(["Thing", "cache.yaml", "db.yaml"])),
         ("Delete", json!(["new.yaml", "db.yaml", "cache.yaml"])),
         ("Delete", json!(["cache.yaml"])),
     ] {
@@ -263,6 +264,8 @@ fn members_that_keep_objects_at_any_depth_take_a_new_version_one_at_a_time() {
 #[test]
 fn a_refused_shift_leaves_no_policy_on_the_neighbours_object() {
     for types in [
+        json!(["db.yaml"]),
+        json!(["db.yaml", "OS::Heat::None"]),
         json!(["db.yaml", "cache.yaml"]),
         json!(["db.yaml", "new.yaml"]),
     ] {

@@ -230,10 +230,10 @@ pub enum TemplateFault {
     /// A new entry of a group's removal list is the name or an id of more than one member.
     #[error("entry {position} of its removal list could mean more than one member")]
     AmbiguousRemoval { position: usize },
-    /// A type was added to a chain's list, removed from it or moved in it. That would give another
-    /// member's template to a member that has an object to retain or to snapshot.
+    /// A type was added to a chain's list, removed from it or moved in it. That would move a template
+    /// to or from a member that has an object to retain or to snapshot.
     #[error(
-        "its member {member} has an object to keep, and would get another member's template: \
+        "its member {member} has an object to keep, and its type would change places with another member's: \
          add types at the end of the list, and replace a type with OS::Heat::None to remove it"
     )]
     ShiftedMember { member: String },

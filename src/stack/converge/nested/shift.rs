@@ -17,8 +17,8 @@ use crate::store::View;
 /// The template of each member of a chain that is a nested stack, by the member's path.
 type MemberTemplates = BTreeMap<SmolStr, SmolStr>;
 
-/// The paths of the members that the templates in `listed` would give another member's template, or
-/// whose own template would pass to another member.
+/// The paths of the members that `listed` gives the template that another member gives up, or whose
+/// own template it passes to another member.
 pub(in crate::stack::converge) fn shifted_members(
     view: &View,
     chain: &NestedStack,
@@ -27,8 +27,8 @@ pub(in crate::stack::converge) fn shifted_members(
     let stored = stored_templates(view, chain);
     let arriving = BTreeSet::from_iter(difference(listed, &stored).map(|(_, file)| file));
     let leaving = BTreeSet::from_iter(difference(&stored, listed).map(|(_, file)| file));
-    let shifted = difference(listed, &stored).filter(|(path, new)| {
-        (stored.get(*path)).is_some_and(|old| arriving.contains(old) || leaving.contains(new))
+    let shifted = difference(&stored, listed).filter(|(path, old)| {
+        arriving.contains(old) || listed.get(*path).is_some_and(|new| leaving.contains(new))
     });
     shifted.map(|(path, _)| path.clone()).collect()
 }
@@ -41,28 +41,23 @@ pub(super) fn harmful_change(
     chain: &NestedStack,
     members: &[Definition],
 ) -> Option<TemplateFault> {
-    let kept_under = |member: &Definition| {
-        Vec::from_iter(
-            Resource::under(view, chain.root, &member.name)
-                .filter_map(|record| Some((&record.name, keeping_policy(view, record)?))),
-        )
+    let kept_under = |member: &str| {
+        Resource::under(view, chain.root, member)
+            .filter_map(|record| Some((&record.name, keeping_policy(view, record)?)))
     };
-    let stored = stored_templates(view, chain);
+    let has_kept = |member: &str| kept_under(member).next().is_some();
     let nested = members.iter().filter(|new| new.kind == Kind::Template);
-    let changed = (nested.clone())
-        .filter(|new| (stored.get(&new.name)).is_some_and(|old| *old != new.resource_type));
-    let at_risk = Vec::from_iter(changed.filter(|new| !kept_under(new).is_empty()));
-    if at_risk.is_empty() {
-        return None;
-    }
-
-    let listed = nested.map(|new| (new.name.clone(), new.resource_type.clone()));
+    let listed = (nested.clone()).map(|new| (new.name.clone(), new.resource_type.clone()));
     let shifted = shifted_members(view, chain, &listed.collect());
-    if let Some(harmed) = at_risk.iter().find(|new| shifted.contains(&new.name)) {
-        let member = name_of(&harmed.name).to_owned();
+    if let Some(harmed) = shifted.iter().find(|member| has_kept(member)) {
+        let member = name_of(harmed).to_owned();
         return Some(TemplateFault::ShiftedMember { member });
     }
 
+    let stored = stored_templates(view, chain);
+    let is_changed =
+        |new: &Definition| (stored.get(&new.name)).is_some_and(|old| *old != new.resource_type);
+    let at_risk = Vec::from_iter(nested.filter(|new| is_changed(new) && has_kept(&new.name)));
     let coming = policies_under(view, chain.root, scope.library, at_risk.iter().copied());
     let is_weakened = |path: &SmolStr, policy: Policy| match coming.get(path) {
         // An object that leaves its template is removed under the policy that it has.
@@ -73,7 +68,7 @@ pub(super) fn harmful_change(
         }
     };
     at_risk.iter().find_map(|new| {
-        let (path, _) = (kept_under(new).into_iter())
+        let (path, _) = kept_under(&new.name)
             .find(|(path, policy)| !policy.is_by_host() && is_weakened(path, *policy))?;
         Some(TemplateFault::WeakenedPolicy {
             member: name_of(&new.name).to_owned(),

@@ -162,7 +162,8 @@ impl<'a> PolicyWalk<'a> {
                     self.visit(resources.iter(), stored.is_read);
                     if !listed.is_empty() {
                         // The objects of a shifted member are not those that its new template means.
-                        let shifted = shifted_members(view, nested, &listed);
+                        let mut shifted = shifted_members(view, nested, &listed);
+                        shifted.retain(|member| listed.contains_key(member));
                         let mut inner = self.found.split_off(first);
                         inner.retain(|(path, _)| {
                             owners_of(path).all(|owner| !shifted.contains(owner))

@@ -12,7 +12,9 @@ use super::object::{Ids, Object};
 use super::removals::Rosters;
 use super::traversal::Traversal;
 use crate::DeletionPolicy;
-use crate::testing::design::{Chain, Design, Element, Facet, Group, Nested, Policy, Removal};
+use crate::testing::design::{
+    Chain, Design, Element, Facet, Group, MemberType, Nested, Policy, Removal,
+};
 use crate::testing::design::{Shape, Switch, TemplateModel, Term, Traits, file_name, path_in};
 
 /// A value, with the objects that it came from.
@@ -258,16 +260,10 @@ impl Evaluator<'_> {
     ) -> Outputs {
         let (mut inside, mut members) = (Vec::new(), Vec::new());
         let mut context = outer.clone();
+        (self.evaluation.swapped_members).extend(swapped_members(chain, &owner.path, self.listing));
         for (index, member) in chain.members.iter().enumerate() {
             let name = index.to_smolstr();
             let path = path_in(&owner.path, &name);
-            if let Some(member) = member.filter(|member| chain.shape(*member).nested().is_some()) {
-                let own_file = format!("-{}", file_name(member.letter()));
-                let is_swapped = (self.listing.at(&path)).any(|record| {
-                    record.role == Role::Template && !record.resource_type.ends_with(&own_file)
-                });
-                (self.evaluation.swapped_members).extend(is_swapped.then(|| path.clone()));
-            }
             let given = match member.map(|member| chain.shape(member)) {
                 Some(shape) => self.shape(
                     template,
@@ -400,4 +396,25 @@ impl Sourced {
 fn find<'a>(done: &'a [(SmolStr, Outputs)], name: &str) -> Option<&'a Outputs> {
     let found = done.iter().find(|(own, _)| own == name);
     found.map(|(_, given)| given)
+}
+
+/// The paths of the members of the chain at `path` that get its other template, or that lose their
+/// own while it is listed for another member.
+fn swapped_members(chain: &Chain, path: &str, listing: &Listing) -> Vec<SmolStr> {
+    let file_of = |member: &Option<MemberType>| {
+        let member = member.filter(|member| chain.shape(*member).nested().is_some())?;
+        Some(format!("-{}", file_name(member.letter())))
+    };
+    let files = Vec::from_iter(chain.members.iter().map(file_of));
+    let owners = (listing.records.iter()).filter(|record| record.role == Role::Template);
+    let swapped = owners.filter(|record| {
+        let has = |file: &String| record.resource_type.ends_with(file);
+        record
+            .index_in(path)
+            .is_some_and(|index| match files.get(index) {
+                Some(Some(file)) => !has(file),
+                _ => files.iter().flatten().any(has),
+            })
+    });
+    swapped.map(|record| record.path.clone()).collect()
 }

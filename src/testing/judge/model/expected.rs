@@ -18,7 +18,7 @@ pub(crate) struct Evaluation {
     pub(crate) owners: BTreeMap<ResourceId, DeletionPolicy>,
     pub(crate) groups: Vec<ExpectedGroup>,
     pub(crate) chains: Vec<ExpectedChain>,
-    /// The paths of the members that have one of their chain's templates, and get the other.
+    /// The paths of the members that get their chain's other template, or pass their own on.
     pub(crate) swapped_members: Vec<SmolStr>,
     /// The first path that no object serves yet. `None` means that the template may be reached.
     pub(crate) first_unserved: Option<SmolStr>,

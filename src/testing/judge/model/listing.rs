@@ -125,6 +125,12 @@ impl Listed {
         }
     }
 
+    /// The record's position, if it is a member of the group or the chain at `owner`.
+    pub(crate) fn index_in(&self, owner: &str) -> Option<usize> {
+        let name = self.path.strip_prefix(owner)?.strip_prefix('/')?;
+        name.parse().ok()
+    }
+
     pub(crate) fn name(&self) -> &str {
         self.path.rsplit('/').next().unwrap_or_default()
     }

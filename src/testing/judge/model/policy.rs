@@ -140,10 +140,7 @@ fn is_shifted(chain: &Chain, index: usize, path: &str, file: &str, listing: &Lis
     let Some((Some(old), Some(new))) = change_at(index) else {
         return false;
     };
-    let stored = (listing.records.iter()).filter_map(|record| {
-        let name = record.path.strip_prefix(path)?.strip_prefix('/')?;
-        name.parse().ok()
-    });
+    let stored = (listing.records.iter()).filter_map(|record| record.index_in(path));
     let mut changes = (0..chain.members.len()).chain(stored).filter_map(change_at);
     changes.any(|(leaving, arriving)| leaving == Some(new) || arriving == Some(old))
 }
