@@ -52,7 +52,8 @@ pub(crate) struct RequestedPolicy {
 
 /// Finds the policy that a design has for a record. The search enters any member of a group, a
 /// member that is leaving a chain, and owners that are switched off. A chain's member that changes
-/// type has the policies of both its templates, or only of its former one if it is shifted.
+/// type has the policies of both its templates, but those of a shifted member's new template
+/// are not certain until the member has taken it.
 pub(crate) fn requested_policy(
     design: &Design,
     record: &Listed,
@@ -80,15 +81,20 @@ fn policy_along(
     let mut names = record.path.split('/');
     let (mut template, mut owner): (&TemplateModel, _) = (&design.root, path_in("", ""));
     let (mut advised, mut is_on) = (RequestedPolicy::default(), true);
+    let mut is_certain = true;
     // The owner's path in the form that names its file.
     let mut file = path_in("", "");
     while let Some(element) = names.next().and_then(|name| template.element(name)) {
         let mut path = path_in(&owner, &element.name);
         if path == record.path {
-            return match element.policy {
+            let mut requested = match element.policy {
                 Policy::Written(policy) => RequestedPolicy::written(policy),
                 Policy::Advised => advised,
             };
+            if !is_certain {
+                requested.policy = DeletionPolicy::Delete;
+            }
+            return requested;
         }
         is_on &= element.switch == Switch::On;
         file = path_in(&file, &element.name);
@@ -102,8 +108,9 @@ fn policy_along(
             let mut label = "*";
             if let Shape::Chain(chain) = shape {
                 let listed = chain.members.get(index).copied().flatten();
-                let is_shifted = || is_shifted(chain, index, &chain_path, &file, listing);
-                let listed = listed.filter(|_| formers & 1 == 0 && !is_shifted());
+                let listed = listed.filter(|_| formers & 1 == 0);
+                is_certain &=
+                    listed.is_none() || !is_shifted(chain, index, &chain_path, &file, listing);
                 formers >>= 1;
                 let former = || former_type(chain, &path, &file, listing);
                 let Some(member) = listed.or_else(former) else {
