@@ -210,7 +210,7 @@ fn a_member_never_gets_a_template_that_weakens_a_policy_even_if_no_shift_shows()
         let mut world = World::created(services(json!(["db.yaml"]), "Retain"));
         assert_eq!(world.update(services(types, "Retain")).run(), NOTHING);
         assert!(
-            world.reason().contains("does not keep C/0/A"),
+            world.reason().contains("not certain to keep C/0/A"),
             "{}",
             world.reason()
         );
@@ -255,10 +255,31 @@ fn members_that_keep_objects_at_any_depth_take_a_new_version_one_at_a_time() {
         NOTHING
     );
     assert!(
-        world.reason().contains("does not keep C/0/A/A"),
+        world.reason().contains("not certain to keep C/0/A/A"),
         "{}",
         world.reason()
     );
+}
+
+#[test]
+fn a_member_never_gets_a_template_that_keeps_its_object_only_if_the_host_says_so() {
+    let group = |member: Value| json!({"type": "OS::Heat::ResourceGroup", "resource_def": member});
+    let advised = |policy: Value| json!({"type": "advised.yaml", "p": policy});
+    for (old, new) in [
+        (group(json!({"type": "db.yaml"})), group(out_of("N"))),
+        (advised(json!("Retain")), advised(out_of("N"))),
+    ] {
+        let with = |file: &str| {
+            let kept = json!({"A": {"deletion_policy": {"get_param": "p"}}});
+            (services(json!([file]), "Retain").file("advised.yaml", child(kept)))
+                .file("old.yaml", child(json!({"A": old, "N": {"v": "Retain"}})))
+                .file("next.yaml", child(json!({"A": new, "N": {"v": "Delete"}})))
+        };
+        let mut world = World::created(with("old.yaml"));
+        assert_eq!(world.update(with("next.yaml")).run(), NOTHING);
+        let reason = world.reason();
+        assert!(reason.contains("not certain to keep C/0/A/"), "{reason}");
+    }
 }
 
 #[test]

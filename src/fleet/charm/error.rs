@@ -33,7 +33,7 @@ pub enum CharmFault {
     /// Neither of the files that describe a charm was given.
     #[error("it has no metadata.yaml or charmcraft.yaml")]
     NoMetadata,
-    /// Two of the files have one name, so they may belong to two charms.
+    /// Two different files have one name, so they may belong to two charms.
     #[error("another file of that name was given too")]
     SecondFile,
     /// Two folders of the same depth each hold a charm.

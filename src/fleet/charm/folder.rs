@@ -30,37 +30,44 @@ impl CharmFile {
     }
 
     fn charm_name(&self) -> Option<&Node> {
-        let is_metadata = matches!(self.name, "metadata.yaml" | "charmcraft.yaml");
-        self.parsed
-            .as_ref()
-            .ok()?
-            .get("name")
-            .filter(|_| is_metadata)
+        self.parsed.as_ref().ok()?.get("name")
     }
 
-    /// Whether `other` is the metadata of the reactive charm that this file builds from `src`.
+    /// Whether the file makes its folder a charm's. A file that cannot be parsed does, so that a
+    /// slip in it gives an error and not another charm.
+    fn is_metadata(&self) -> bool {
+        match self.name {
+            "metadata.yaml" => true,
+            "charmcraft.yaml" => self.parsed.is_err() || self.charm_name().is_some(),
+            _ => false,
+        }
+    }
+
+    /// Whether `other` is the metadata of a reactive charm, which is built from the folder `src`.
     fn builds(&self, other: &Self) -> bool {
-        (self.name, other.name) == ("charmcraft.yaml", "metadata.yaml")
-            && other
-                .folder
-                .strip_prefix(&*self.folder)
-                .is_some_and(|rest| rest == ["src"])
-            && self.charm_name() == other.charm_name()
+        let below = other.folder.strip_prefix(&*self.folder);
+        let is_same_charm = match other.charm_name() {
+            Some(name) => self.name == "charmcraft.yaml" || self.charm_name() == Some(name),
+            None => other.parsed.is_err(),
+        };
+        other.name == "metadata.yaml"
+            && below.is_some_and(|below| below == ["src"])
+            && is_same_charm
     }
 }
 
-/// The files in the charm's folder or above it. If no file names a charm, they are all the files.
+/// The files in the charm's folder or above it. If there is no metadata, they are all the files.
 /// The error is the path of a second charm that is no deeper than the first.
 pub(super) fn own_files(files: &[CharmFile]) -> Result<impl Iterator<Item = &CharmFile>, &str> {
-    let named = files.iter().filter(|file| file.charm_name().is_some());
+    let candidates = files.iter().filter(|file| file.is_metadata());
     let mut metadata =
-        (named.clone()).min_by_key(|file| (file.folder.len(), file.name != "metadata.yaml"));
+        (candidates.clone()).min_by_key(|file| (file.folder.len(), file.name != "metadata.yaml"));
     if let Some(top) = metadata {
-        let mut others = named.clone().filter(|file| file.folder != top.folder);
+        let mut others = candidates.clone().filter(|file| file.folder != top.folder);
         if let Some(second) = others.find(|file| file.folder.len() == top.folder.len()) {
             return Err(&second.path);
         }
-        metadata = named.clone().find(|file| top.builds(file)).or(metadata);
+        metadata = (candidates.clone().find(|file| top.builds(file))).or(metadata);
     }
     let is_own =
         move |file: &&CharmFile| metadata.is_none_or(|own| own.folder.starts_with(&file.folder));

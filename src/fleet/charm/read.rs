@@ -21,8 +21,9 @@ impl Charm {
     /// both come from `charmcraft.yaml`. Other files and unknown keys are ignored. No file holds the
     /// revision, so set it with [`with_revision`](Self::with_revision).
     ///
-    /// You can pass every file of a repository. The charm's folder is the shallowest one whose
-    /// metadata has a name, and only the files in that folder or above it are read.
+    /// You can pass every file of a repository. The charm's folder is the shallowest one with
+    /// metadata or, for a reactive charm, that folder's `src`. Only the files in the charm's folder
+    /// or above it are read.
     ///
     /// ```
     /// use orchstate::fleet::Charm;
@@ -58,7 +59,8 @@ impl Charm {
             let node = (file.parsed.as_ref())
                 .map_err(|fault| unnamed(Some(path), fault.clone().into()))?;
             let slot = (Self::FILES.iter().zip(&mut found)).find(|entry| *entry.0 == file.name);
-            if slot.is_some_and(|(_, slot)| slot.replace((path, node)).is_some()) {
+            let earlier = slot.and_then(|(_, slot)| slot.replace((path, node)));
+            if earlier.is_some_and(|(_, earlier)| earlier != node) {
                 return Err(unnamed(Some(path), CharmFault::SecondFile));
             }
         }

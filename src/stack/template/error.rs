@@ -237,11 +237,11 @@ pub enum TemplateFault {
          add types at the end of the list, and replace a type with OS::Heat::None to remove it"
     )]
     ShiftedMember { member: String },
-    /// A chain's member would get another template, with a weaker deletion policy for an object that
-    /// is to be retained or snapshotted. `resource` is the path of that object's resource.
+    /// A chain's member would get another template, which may have a weaker deletion policy for an
+    /// object that is to be retained or snapshotted. `resource` is the path of that object's resource.
     #[error(
-        "its member {member} has an object to keep, and would get a template that does not keep \
-         {resource}: if that is intended, first remove the policy from the member's present template"
+        "its member {member} has an object to keep, and its new template is not certain to keep \
+         {resource}: if you mean this change, make it in the file that the member has now"
     )]
     WeakenedPolicy { member: String, resource: String },
     /// Like [`TooManyResources`](Self::TooManyResources), but omits the count because it may come

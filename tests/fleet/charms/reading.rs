@@ -256,7 +256,7 @@ fn a_file_below_or_beside_a_charms_folder_is_not_the_charms() {
         ("wiki/tests/data/config.yaml", OPTIONS),
         ("wiki/templates/config.yaml", "{% if x %}\na: {{ b }}"),
         ("wiki/tests/dummy/metadata.yaml", "name: {{ n }}\n{% x %}"),
-        ("wiki/src/metadata.yaml", "name: other"),
+        ("wiki/src/metadata.yaml", "kind: data"),
         (".github/config.yaml", OPTIONS),
     ] {
         let charm = Charm::from_files([stranger, ("wiki/charmcraft.yaml", "name: wiki")]);
@@ -265,14 +265,30 @@ fn a_file_below_or_beside_a_charms_folder_is_not_the_charms() {
 }
 
 #[test]
-fn a_reactive_charm_is_read_from_src_even_if_its_build_file_has_its_name() {
-    let files = [
+fn a_reactive_charm_is_read_from_src_whatever_is_in_its_root() {
+    let metadata = "{name: wiki, provides: {web: http}}";
+    for root in [
         ("charmcraft.yaml", "name: wiki"),
-        ("src/metadata.yaml", "{name: wiki, provides: {web: http}}"),
-        ("src/config.yaml", "options: {title: {}}"),
-    ];
-    let charm = Charm::from_files(files).unwrap();
-    assert_eq!((charm.endpoints().len(), charm.options().len()), (1, 1));
+        ("charmcraft.yaml", "name: charm-wiki"),
+        ("metadata.yaml", metadata),
+    ] {
+        let config = ("src/config.yaml", "options: {title: {}}");
+        let charm = Charm::from_files([root, ("src/metadata.yaml", metadata), config]).unwrap();
+        assert_eq!((charm.endpoints().len(), charm.options().len()), (1, 1));
+    }
+}
+
+#[test]
+fn a_slip_in_a_charms_metadata_is_an_error_and_never_gives_another_charm() {
+    for (path, text, other) in [
+        ("charm/metadata.yaml", "name: [", "tests/x/metadata.yaml"),
+        ("charm/metadata.yaml", "nmae: a", "tests/x/metadata.yaml"),
+        ("charm/charmcraft.yaml", "name: [", "tests/x/metadata.yaml"),
+        ("src/metadata.yaml", "name: [", "charmcraft.yaml"),
+    ] {
+        let refusal = refusal(&[(other, "name: other"), (path, text)]);
+        assert!(refusal.contains(path), "{refusal}");
+    }
 }
 
 #[test]

@@ -53,15 +53,14 @@ impl Traversal<'_, '_> {
 }
 
 /// The policy that the templates of `owners` give to each stored resource that they still define, by
-/// path. The policy is `None` where it cannot be evaluated.
+/// path. The policy is `None` if it depends on what the host reports, which the request may change.
 pub(in crate::stack::converge) fn policies_under<'d>(
     view: &View,
     stack: StackId,
     library: &Library,
     owners: impl Iterator<Item = &'d Cover>,
 ) -> BTreeMap<SmolStr, Option<DeletionPolicy>> {
-    let stored = InService::new(view, stack, None).or_stored();
-    let mut walk = PolicyWalk::new(view, stack, library, &stored);
+    let mut walk = PolicyWalk::new(view, stack, library, &());
     walk.covers_all = true;
     walk.visit(owners, false);
     let mut policies = BTreeMap::new();
@@ -86,7 +85,7 @@ struct PolicyWalk<'a> {
     stack: StackId,
     library: &'a Library,
     precheck: Precheck<'a>,
-    /// Whether `found` also gets the resources that have no policy.
+    /// Whether `found` gets every resource that the templates may define, with or without a policy.
     covers_all: bool,
     /// The policy for each path, or `None` where it cannot be evaluated.
     found: Vec<(SmolStr, Option<DeletionPolicy>)>,
@@ -151,7 +150,8 @@ impl<'a> PolicyWalk<'a> {
                     former,
                     listed,
                     outputs,
-                })) => {
+                    has_guessed_types,
+                })) if !(self.covers_all && has_guessed_types) => {
                     self.visit(former.iter(), false);
                     let policy = |cover: &Cover| {
                         (!cover.is_uncertain).then_some(cover.traits.deletion_policy)
@@ -175,7 +175,9 @@ impl<'a> PolicyWalk<'a> {
                     }
                 }
                 // Without a valid file, the stored policies apply.
-                Ok(Err(why)) if !matches!(why.fault(), TemplateFault::TooMuchMemory { .. }) => {}
+                Ok(Err(why))
+                    if !self.covers_all
+                        && !matches!(why.fault(), TemplateFault::TooMuchMemory { .. }) => {}
                 _ => (self.found).extend(beneath(path).map(|record| (record.name.clone(), None))),
             }
         }

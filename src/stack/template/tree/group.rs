@@ -177,6 +177,13 @@ impl<'a> Group<'a> {
         Ok(members)
     }
 
+    pub(super) fn has_known_types(&self) -> bool {
+        match &self.source {
+            MemberSource::Copies(member) => field(member, "type").is_none_or(Data::is_known),
+            MemberSource::Chain(chain) => chain.count().is_some(),
+        }
+    }
+
     pub(super) fn as_chain(&self) -> Option<&Chain<'_>> {
         match &self.source {
             MemberSource::Copies(_) => None,

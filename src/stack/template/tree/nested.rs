@@ -21,7 +21,9 @@ impl Scope<'_> {
             return template.covers(owner.inputs.properties.data(), self, stored, budget);
         }
         let mut covers = Covers::default();
-        if let Some(group) = Group::of_member_definition(owner.definition.kind, owner.inputs) {
+        let group = Group::of_member_definition(owner.definition.kind, owner.inputs);
+        covers.has_guessed_types = !group.as_ref().is_some_and(Group::has_known_types);
+        if let Some(group) = group {
             // Members other than owners matter only if something reads the group.
             let wanted = |name: &&SmolStr| stored.is_read || stored.owners.contains_key(*name);
             // The stored names may be those of a nested template that the group is to replace.

@@ -33,6 +33,8 @@ pub(crate) struct Covers {
     pub(crate) listed: BTreeMap<SmolStr, SmolStr>,
     /// The outputs, sorted by name. Empty unless [`StoredNames::is_read`] is set.
     pub(crate) outputs: Vec<BoundOutput>,
+    /// Whether the type of a member is not known yet, so that its former type stands in.
+    pub(crate) has_guessed_types: bool,
 }
 
 /// The live records of one stack of a tree.
