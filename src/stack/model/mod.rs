@@ -1,5 +1,6 @@
 //! The rows that a stack is made of.
 
+mod chain;
 pub(crate) mod event;
 pub(crate) mod in_service;
 pub(crate) mod nested;

@@ -233,8 +233,9 @@ pub enum TemplateFault {
     /// A type was added to a chain's list, removed from it or moved in it. That would move a template
     /// to or from a member that has an object to retain or to snapshot.
     #[error(
-        "its member {member} has an object to keep, and its type would change places with another member's: \
-         add types at the end of the list, and replace a type with OS::Heat::None to remove it"
+        "its member {member} has an object to keep, and would take another member's template or \
+         pass its own on: add types at the end of the list, and replace a type with OS::Heat::None \
+         to remove it"
     )]
     ShiftedMember { member: String },
     /// A chain's member would get another template, which may have a weaker deletion policy for an

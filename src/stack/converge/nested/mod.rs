@@ -10,4 +10,4 @@ pub(super) mod history;
 mod owner;
 mod record;
 mod removals;
-pub(super) mod shift;
+mod shift;

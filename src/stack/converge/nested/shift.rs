@@ -4,34 +4,13 @@
 //! nested stack to its neighbour's template, whose policies then replace its own. Such a shift does
 //! not always show in the types, so no change of template may weaken a policy.
 
-use std::collections::{BTreeMap, BTreeSet};
-
 use smol_str::SmolStr;
 
 use crate::stack::converge::objects::policies_under;
 use crate::stack::model::{NestedStack, Object, Policy};
 use crate::stack::template::{Definition, DeletionPolicy, Kind, Purpose, Scope, name_of};
-use crate::stack::{Phase, Resource, TemplateFault};
+use crate::stack::{Resource, TemplateFault};
 use crate::store::View;
-
-/// The template of each member of a chain that is a nested stack, by the member's path.
-type MemberTemplates = BTreeMap<SmolStr, SmolStr>;
-
-/// The paths of the members that `listed` gives the template that another member gives up, or whose
-/// own template it passes to another member.
-pub(in crate::stack::converge) fn shifted_members(
-    view: &View,
-    chain: &NestedStack,
-    listed: &MemberTemplates,
-) -> BTreeSet<SmolStr> {
-    let stored = stored_templates(view, chain);
-    let arriving = BTreeSet::from_iter(difference(listed, &stored).map(|(_, file)| file));
-    let leaving = BTreeSet::from_iter(difference(&stored, listed).map(|(_, file)| file));
-    let shifted = difference(&stored, listed).filter(|(path, old)| {
-        arriving.contains(old) || listed.get(*path).is_some_and(|new| leaving.contains(new))
-    });
-    shifted.map(|(path, _)| path.clone()).collect()
-}
 
 /// Finds the first member of a chain that has an object to keep, and is either shifted or gets a
 /// template that would weaken the object's policy.
@@ -48,13 +27,13 @@ pub(super) fn harmful_change(
     let has_kept = |member: &str| kept_under(member).next().is_some();
     let nested = members.iter().filter(|new| new.kind == Kind::Template);
     let listed = (nested.clone()).map(|new| (new.name.clone(), new.resource_type.clone()));
-    let shifted = shifted_members(view, chain, &listed.collect());
+    let shifted = chain.shifted_members(view, &listed.collect());
     if let Some(harmed) = shifted.iter().find(|member| has_kept(member)) {
         let member = name_of(harmed).to_owned();
         return Some(TemplateFault::ShiftedMember { member });
     }
 
-    let stored = stored_templates(view, chain);
+    let stored = chain.member_templates(view);
     let is_changed =
         |new: &Definition| (stored.get(&new.name)).is_some_and(|old| *old != new.resource_type);
     let at_risk = Vec::from_iter(nested.filter(|new| is_changed(new) && has_kept(&new.name)));
@@ -75,27 +54,6 @@ pub(super) fn harmful_change(
             resource: path.to_string(),
         })
     })
-}
-
-/// The entries of `one` that `other` lacks, or has with another template.
-fn difference<'a>(
-    one: &'a MemberTemplates,
-    other: &'a MemberTemplates,
-) -> impl Iterator<Item = (&'a SmolStr, &'a SmolStr)> {
-    (one.iter()).filter(|(path, file)| other.get(*path) != Some(file))
-}
-
-/// The templates that the members have now. The type is read from the object, because the record
-/// masks a hidden one.
-fn stored_templates(view: &View, chain: &NestedStack) -> MemberTemplates {
-    (view.lookup(Resource::LIVE_BY_OWNER, &chain.owner))
-        .filter(|record| record.notes.kind == Kind::Template)
-        .filter(|record| record.state != Phase::INIT_COMPLETE)
-        .filter_map(|record| {
-            let object = Object::get(view, record.object())?;
-            Some((record.name.clone(), object.resource_type.clone()))
-        })
-        .collect()
 }
 
 /// The policy of a record's object, if the object may exist and a delete would keep it.

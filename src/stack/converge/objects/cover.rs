@@ -9,7 +9,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use smol_str::SmolStr;
 
 use crate::Error;
-use crate::stack::converge::nested::shift::shifted_members;
 use crate::stack::converge::traversal::Traversal;
 use crate::stack::model::{InService, Member, NestedStack, Object};
 use crate::stack::template::{
@@ -162,7 +161,7 @@ impl<'a> PolicyWalk<'a> {
                     self.visit(resources.iter(), stored.is_read);
                     if !listed.is_empty() {
                         // The objects of a shifted member are not those that its new template means.
-                        let mut shifted = shifted_members(view, nested, &listed);
+                        let mut shifted = nested.shifted_members(view, &listed);
                         shifted.retain(|member| listed.contains_key(member));
                         let mut inner = self.found.split_off(first);
                         inner.retain(|(path, _)| {
