@@ -44,15 +44,15 @@ impl CharmFile {
     }
 
     /// Whether `other` is the metadata of a reactive charm, which is built from the folder `src`.
+    /// This file then names the same charm, or only says how to build it.
     fn builds(&self, other: &Self) -> bool {
-        let below = other.folder.strip_prefix(&*self.folder);
-        let is_same_charm = match other.charm_name() {
-            Some(name) => self.name == "charmcraft.yaml" || self.charm_name() == Some(name),
-            None => other.parsed.is_err(),
-        };
+        let declares = |key| (self.parsed.as_ref()).is_ok_and(|root| root.get(key).is_some());
+        let is_whole = ["provides", "requires", "peers", "config", "actions"]
+            .into_iter()
+            .any(declares);
         other.name == "metadata.yaml"
-            && below.is_some_and(|below| below == ["src"])
-            && is_same_charm
+            && (other.folder.strip_prefix(&*self.folder)).is_some_and(|below| below == ["src"])
+            && (!is_whole || self.charm_name() == other.charm_name())
     }
 }
 

@@ -256,10 +256,13 @@ fn a_file_below_or_beside_a_charms_folder_is_not_the_charms() {
         ("wiki/tests/data/config.yaml", OPTIONS),
         ("wiki/templates/config.yaml", "{% if x %}\na: {{ b }}"),
         ("wiki/tests/dummy/metadata.yaml", "name: {{ n }}\n{% x %}"),
-        ("wiki/src/metadata.yaml", "kind: data"),
+        ("wiki/src/metadata.yaml", "name: dashboard"),
         (".github/config.yaml", OPTIONS),
     ] {
-        let charm = Charm::from_files([stranger, ("wiki/charmcraft.yaml", "name: wiki")]);
+        let charm = Charm::from_files([
+            stranger,
+            ("wiki/charmcraft.yaml", "{name: wiki, peers: {}}"),
+        ]);
         assert_eq!(charm.unwrap(), Charm::new("wiki"), "{stranger:?}");
     }
 }
@@ -285,6 +288,7 @@ fn a_slip_in_a_charms_metadata_is_an_error_and_never_gives_another_charm() {
         ("charm/metadata.yaml", "nmae: a", "tests/x/metadata.yaml"),
         ("charm/charmcraft.yaml", "name: [", "tests/x/metadata.yaml"),
         ("src/metadata.yaml", "name: [", "charmcraft.yaml"),
+        ("src/metadata.yaml", "nmae: a", "charmcraft.yaml"),
     ] {
         let refusal = refusal(&[(other, "name: other"), (path, text)]);
         assert!(refusal.contains(path), "{refusal}");
