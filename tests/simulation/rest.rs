@@ -58,9 +58,7 @@ impl World {
                 self.stacks.insist(&mut self.host, stack);
                 self.run_until_idle();
             }
-            // No request can have a retained object deleted first.
-            let is_stuck = (self.host.view().stack(stack.id()))
-                .is_ok_and(|row| row.reason().contains("deleted first"));
+            let is_stuck = self.stacks.is_stuck(&self.host.view(), stack.id());
             if self.host.seen.excuses(is_stuck, StackCouldOnlyBeDeleted) {
                 self.stacks.delete(&mut self.host, stack.id(), None);
                 self.run_until_idle();

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use orchstate::testing::{Blueprint, Request, check_no_secret, pick};
-use orchstate::{Error, Operation, Stack, StackError, StackId, View};
+use orchstate::{Error, Operation, Progress, Stack, StackError, StackId, View};
 
 use super::super::history::{StackRequest, Wanted};
 use super::super::host::{Failure, Host};
@@ -126,6 +126,22 @@ impl Stacks {
             let blueprint = self.blueprint_of(&host.view(), stack.id()).clone();
             self.submit(host, stack.name(), blueprint, false, None);
         }
+    }
+
+    /// Whether a stack cannot become what was asked of it. No request can have a retained object
+    /// deleted first, or shift a member of a chain that has such an object.
+    pub fn is_stuck(&self, view: &View, id: &StackId) -> bool {
+        let Ok(stack) = view.stack(id) else {
+            return false;
+        };
+        let is_refused = stack.state().progress == Progress::Failed
+            && stack.reason().contains("has an object to keep");
+        assert!(
+            !is_refused
+                || (self.cloud.service).may_refuse(view, id, &self.blueprint_of(view, id).design()),
+            "{stack:?} is refused, and has nothing to lose"
+        );
+        is_refused || stack.reason().contains("deleted first")
     }
 
     fn blueprint_of(&self, view: &View, stack: &StackId) -> &Blueprint {
