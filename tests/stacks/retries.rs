@@ -340,3 +340,30 @@ fn a_create_that_is_reported_unanswered_comes_again_for_the_next_request_too() {
     (world.request(|tx, _| tx.report_attempt(again.id(), again.attempt(), created))).unwrap();
     assert_eq!(leased(&world)[0].physical_id(), Some("vm-1"));
 }
+
+/// `A`'s update to use a new `Z` goes unanswered, and its next attempt asks for a replacement.
+fn declined_after_silence() -> World {
+    let mut world = World::created(spec(json!({"A": {"fixed": 1}})));
+    world.update(spec(json!({"A": {"fixed": 2, "v": id_of("Z")}, "Z": {}})));
+    world.answer("update A-1", Outcome::unanswered("timed out"));
+    world.wait(60);
+    world.answer("update A-1", Outcome::needs_replacement());
+    world.run_failing("create A-2");
+    world
+}
+
+#[test]
+fn an_object_whose_update_went_unanswered_keeps_its_new_uses_though_it_is_then_declined() {
+    let mut world = declined_after_silence();
+    let deleted = world.delete().run_holding("delete A-1");
+    assert_eq!(deleted, ["delete A-2"]);
+    assert_eq!(world.run(), ["delete A-1", "delete Z-1"]);
+}
+
+#[test]
+fn a_rollback_updates_an_object_whose_update_went_unanswered_though_it_is_then_declined() {
+    let mut world = declined_after_silence();
+    let action = world.roll_back().claim(9).remove(0);
+    assert_eq!(world.label(&action), "update A-1");
+    assert!(action.follows_failure());
+}

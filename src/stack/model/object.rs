@@ -49,7 +49,7 @@ pub struct Object {
     pub(crate) is_external: bool,
     /// Whether the object needs an update even if its values are unchanged.
     pub(crate) is_outdated: bool,
-    /// Whether the object's last update failed.
+    /// Whether the object's last update failed, or went unanswered and was then declined.
     pub(crate) is_half_updated: bool,
     /// Whether the object was lost, and the objects that contain its id as a literal have yet to be
     /// marked outdated.

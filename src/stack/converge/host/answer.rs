@@ -71,6 +71,7 @@ impl Traversal<'_, '_> {
         data::write(self.tx, object)?;
         match answer.result {
             Created | Updated => self.keep_newest_uses(&record.id, id.into())?,
+            _ if may_be_half_done(action, &answer.result) => {}
             // The object was left untouched.
             NeedsReplacement | DeleteFirst | Missing => {
                 self.release_uses(Vec::from_iter(action.attempt.added_use))?;
@@ -95,6 +96,10 @@ impl Traversal<'_, '_> {
         let view = &**self.tx;
         let is_seen = matches!(result, Created | Updated | Checked);
         object.has_all_attributes |= is_seen && action.attributes_read.includes_all();
+        if may_be_half_done(action, result) {
+            object.add_attempt(&action.inputs);
+            object.is_half_updated |= action.kind() == ActionKind::Update;
+        }
         match (result, action.kind()) {
             (Created | Updated, _) => {
                 // If two actions overlapped, there is no way to know which reached the object last.
@@ -112,10 +117,7 @@ impl Traversal<'_, '_> {
                 object.policy = object.policy_after(view, record, action.deletion_policy(), late);
                 record.deletion_policy = action.deletion_policy();
             }
-            (Failed(_), ActionKind::Create | ActionKind::Update) => {
-                object.add_attempt(&action.inputs);
-                object.is_half_updated |= action.kind() == ActionKind::Update;
-            }
+            (Failed(_), ActionKind::Create | ActionKind::Update) => {}
             (Failed(_), ActionKind::Delete) => object.presence = Presence::Doubtful,
             // A create reported this object after the delete began, so the object may exist.
             (Deleted, _) if object.presence == Presence::Doubtful => {}
@@ -218,6 +220,16 @@ impl Traversal<'_, '_> {
         };
         let text = withheld.text.clone();
         withheld.add(self.tx).map(|()| text)
+    }
+}
+
+/// Whether an action that did not succeed may have given its object some of its values. A host that
+/// declines an update speaks only for that attempt, and not for an earlier one that went unanswered.
+fn may_be_half_done(action: &Action, result: &ActionResult) -> bool {
+    match (result, action.kind()) {
+        (Failed(_), ActionKind::Create | ActionKind::Update) => true,
+        (NeedsReplacement | DeleteFirst, ActionKind::Update) => action.attempt.was_unanswered,
+        _ => false,
     }
 }
 
